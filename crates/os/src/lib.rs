@@ -1,1 +1,5 @@
 //! Safe wrappers for the Linux calls that Rampion needs.
+
+pub mod cross_memory;
+pub mod lock;
+pub mod memory;

@@ -1,0 +1,89 @@
+//! Shared mappings of a file, and hints to the cache.
+
+use rustix::fs::{FallocateFlags, fallocate, fstat, ftruncate};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+use rustix::process::{Resource, getrlimit};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+/// A range of a file, mapped shared for reading and writing.
+pub struct Mapping {
+    start: *mut u8,
+    len: usize,
+}
+
+impl Mapping {
+    pub fn new(file: impl AsFd, offset: u64, len: usize) -> io::Result<Self> {
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::NORESERVE);
+        // SAFETY: the kernel picks the address, so no memory in use is replaced.
+        let start = unsafe { mmap(std::ptr::null_mut(), len, access, flags, file, offset) }?;
+        Ok(Self { start: start.cast(), len })
+    }
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// A core dump would otherwise fault in every page of a sparse mapping.
+    pub fn omit_from_core_dumps(&self) {
+        // SAFETY: the range is this mapping, and the advice leaves its contents alone.
+        let _ = unsafe { madvise(self.start.cast(), self.len, Advice::LinuxDontDump) };
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is this mapping, which hands out raw pointers only.
+        let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// An empty file in memory, which has no name and goes when its last user does.
+pub fn anonymous_file() -> io::Result<OwnedFd> {
+    Ok(rustix::fs::memfd_create("rampion", rustix::fs::MemfdFlags::CLOEXEC)?)
+}
+
+/// The largest file that this process may make. Going past it is a fatal signal, not an error.
+pub fn file_size_limit() -> u64 {
+    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
+/// Makes a sparse file at least `len` long. Callers that race must ask for the same length.
+pub fn grow(file: impl AsFd, len: u64) -> io::Result<()> {
+    if (fstat(&file)?.st_size as u64) < len {
+        ftruncate(&file, len)?;
+    }
+    Ok(())
+}
+
+/// Gives a range's pages back to the system. It reads as zeroes afterwards.
+pub fn discard(file: impl AsFd, offset: u64, len: u64) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len)?)
+}
+
+pub fn page_size() -> usize {
+    rustix::param::page_size()
+}
+
+/// Starts to take a cache line over from the other cores. Any address will do.
+#[inline(always)]
+pub fn prefetch_for_write(address: *const u8) {
+    // SAFETY: a prefetch never faults and changes no memory.
+    unsafe {
+        std::cfg_select! {
+            target_arch = "x86_64" => {
+                std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            }
+            target_arch = "aarch64" => {
+                std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            }
+            _ => { let _ = address; }
+        }
+    }
+}
