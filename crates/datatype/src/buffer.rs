@@ -1,0 +1,163 @@
+//! The program's memory, seen as a sequence of packed bytes.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::Arc;
+
+use rampion_base::{Result, error};
+
+use crate::copy::copy_piece;
+use crate::layout::Piece;
+use crate::{Datatype, Runs};
+
+/// Some elements of a datatype at an address. It does not own the memory, and it outlives the datatype safely.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// The first byte of contiguous data, or else the address that the layout's offsets start from.
+    base: *mut u8,
+    len: usize,
+    layout: Option<Arc<Piece>>,
+}
+
+impl Buffer {
+    pub const EMPTY: Self = Self { base: ptr::dangling_mut(), len: 0, layout: None };
+
+    /// `count` elements of `datatype` at `base`, which is null for `MPI_BOTTOM`.
+    ///
+    /// # Safety
+    /// Whenever the buffer or a clone is read or written, the bytes that it describes are valid for that access. A
+    /// buffer that only lists its [`runs`](Self::runs) may describe any addresses, such as a file's.
+    #[inline]
+    pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        match count.checked_mul(datatype.dense_size()) {
+            Some(len) if len <= isize::MAX as usize => Ok(Self { base, len, layout: None }),
+            _ => Self::laid_out(base, count, datatype),
+        }
+    }
+
+    #[inline(never)]
+    fn laid_out(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        let all = datatype.bounds().repeat(0, count, datatype.extent()).map_err(|_| {
+            error!(Count, "count is {count}, but so many elements of {datatype} exceed {} bytes", isize::MAX)
+        })?;
+        let (element, array) = datatype.layouts();
+        Ok(if all.size == 0 || array.is_run() || (count == 1 && element.is_run()) {
+            Self { base: base.wrapping_offset(all.true_lb), len: all.size, layout: None }
+        } else {
+            Self { base, len: all.size, layout: Some(array.clone()) }
+        })
+    }
+
+    /// `len` contiguous bytes.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    #[inline]
+    pub const unsafe fn from_bytes(start: *mut u8, len: usize) -> Self {
+        Self { base: start, len, layout: None }
+    }
+
+    /// The number of packed bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The address of the data, if it already lies in memory as its packed bytes.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.layout.is_none().then_some(self.base)
+    }
+
+    /// Copies packed bytes `offset..offset + len` to `to`.
+    ///
+    /// # Safety
+    /// The range lies within [`len`](Self::len), the buffer is readable, and `to` is writable for `len` bytes.
+    #[inline]
+    pub unsafe fn pack(&self, offset: usize, to: *mut u8, len: usize) {
+        debug_assert!(offset + len <= self.len);
+        // SAFETY: the caller vouches for the range and for `to`, and the buffer's maker for its memory.
+        unsafe {
+            match &self.layout {
+                None => ptr::copy(self.base.wrapping_add(offset), to, len),
+                Some(layout) => pack_layout(layout, self.base, offset, to, len),
+            }
+        }
+    }
+
+    /// Fills packed bytes `offset..offset + len` from `from`.
+    ///
+    /// # Safety
+    /// The range lies within [`len`](Self::len), the buffer is writable, and `from` is readable for `len` bytes.
+    #[inline]
+    pub unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
+        debug_assert!(offset + len <= self.len);
+        // SAFETY: the caller vouches for the range and for `from`, and the buffer's maker for its memory.
+        unsafe {
+            match &self.layout {
+                None => ptr::copy(from, self.base.wrapping_add(offset), len),
+                Some(layout) => unpack_layout(layout, self.base, offset, from, len),
+            }
+        }
+    }
+
+    /// Copies as many packed bytes as both buffers hold, and returns that number.
+    ///
+    /// # Safety
+    /// This buffer is writable and `source` is readable.
+    #[inline]
+    pub unsafe fn copy_from(&self, source: &Self) -> usize {
+        let len = self.len.min(source.len);
+        // SAFETY: both buffers hold `len` bytes.
+        unsafe { self.copy_range(0, source, 0, len) };
+        len
+    }
+
+    /// Copies `len` packed bytes from `source_offset` in `source` to `offset` in this buffer.
+    ///
+    /// # Safety
+    /// Each range lies within its buffer, this buffer is writable and `source` is readable.
+    pub unsafe fn copy_range(&self, offset: usize, source: &Self, source_offset: usize, len: usize) {
+        const STAGE: usize = 8192;
+        // SAFETY: a contiguous side is its own packed bytes, and no part is longer than the stage.
+        unsafe {
+            match (self.contiguous(), source.contiguous()) {
+                (Some(to), _) => source.pack(source_offset, to.wrapping_add(offset), len),
+                (_, Some(from)) => self.unpack(offset, from.wrapping_add(source_offset), len),
+                _ => {
+                    let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+                    for done in (0..len).step_by(STAGE) {
+                        let part = STAGE.min(len - done);
+                        source.pack(source_offset + done, stage.as_mut_ptr().cast(), part);
+                        self.unpack(offset + done, stage.as_ptr().cast(), part);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Where packed bytes `offset..offset + len` lie. Panics if the buffer is shorter.
+    pub fn runs(&self, offset: usize, len: usize) -> Runs<'_> {
+        assert!(offset <= self.len && len <= self.len - offset, "the range lies outside the buffer");
+        Runs::new(self.layout.as_deref(), self.base, offset, len)
+    }
+}
+
+// These two are not generic, so the kernels are compiled here and not again in each crate that packs.
+
+#[inline(never)]
+unsafe fn pack_layout(layout: &Piece, base: *mut u8, offset: usize, to: *mut u8, len: usize) {
+    // SAFETY: `Buffer::pack` has the same contract.
+    unsafe { copy_piece::<true>(layout, base, offset, to, len) }
+}
+
+#[inline(never)]
+unsafe fn unpack_layout(layout: &Piece, base: *mut u8, offset: usize, from: *const u8, len: usize) {
+    // SAFETY: `Buffer::unpack` has the same contract, and this direction only reads the packed bytes.
+    unsafe { copy_piece::<false>(layout, base, offset, from.cast_mut(), len) }
+}
