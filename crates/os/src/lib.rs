@@ -3,3 +3,6 @@
 pub mod cross_memory;
 pub mod lock;
 pub mod memory;
+
+pub mod affinity;
+pub mod topology;

@@ -1,0 +1,120 @@
+//! A rank's end of the connection to its agent.
+
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::sync::Mutex;
+
+use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
+use rustix::io::retry_on_intr;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, recvmsg};
+use serde_bytes::ByteBuf;
+
+use crate::protocol::{Identity, Reply, Request, Ticket, decode, encode};
+
+const LOST: &str = "lost the connection to mpiexec";
+
+/// A blocking connection to an agent.
+#[derive(Debug)]
+pub struct Connection {
+    socket: UnixStream,
+    sending: Mutex<()>,
+}
+
+impl Connection {
+    pub fn open(address: u64) -> io::Result<Self> {
+        let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(Ticket::socket_name(address))?)?;
+        Ok(Self { socket, sending: Mutex::new(()) })
+    }
+
+    fn send(&self, request: &Request) -> Result {
+        let frame = encode(request);
+        let _whole = self.sending.lock();
+        let mut rest = &frame[..];
+        while !rest.is_empty() {
+            let sent = retry_on_intr(|| rustix::net::send(&self.socket, rest, SendFlags::NOSIGNAL));
+            rest = &rest[sent.or_fail(ErrorClass::Other, LOST)?..];
+        }
+        Ok(())
+    }
+
+    /// Waits for the reply, and the descriptor that may come with it.
+    pub fn ask(&self, request: &Request) -> Result<(Reply, Option<OwnedFd>)> {
+        self.send(request)?;
+        let (mut bytes, mut filled, mut descriptor) = (vec![0; 512], 0, None);
+        loop {
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut control = RecvAncillaryBuffer::new(&mut space);
+            let into = &mut [IoSliceMut::new(&mut bytes[filled..])];
+            let got = retry_on_intr(|| recvmsg(&self.socket, into, &mut control, RecvFlags::CMSG_CLOEXEC));
+            let got = got.or_fail(ErrorClass::Other, LOST)?.bytes;
+            ensure!(got > 0, Other, "{LOST}");
+            if let Some(RecvAncillaryMessage::ScmRights(mut passed)) = control.drain().next() {
+                descriptor = passed.next();
+            }
+            filled += got;
+            if let Some((reply, _)) = decode(&bytes[..filled])? {
+                return Ok((reply, descriptor));
+            }
+            bytes.resize(bytes.len().max(2 * filled), 0);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Agent {
+    connection: Connection,
+    memory: OwnedFd,
+    pid: u32,
+}
+
+impl Agent {
+    /// Returns `None` if another process is the rank that the ticket names.
+    pub fn join(ticket: &str) -> Result<Option<(Self, Identity)>> {
+        let ticket: Ticket = ticket.parse()?;
+        let connection = Connection::open(ticket.address).map_err(|cause| {
+            error!(
+                Other,
+                "cannot reach the mpiexec that set RAMPION_JOB: {cause}. A rank must share its network namespace; \
+                 to run alone, unset RAMPION_JOB"
+            )
+        })?;
+        match connection.ask(&Request::Join(ticket))? {
+            (Reply::Welcome { identity, host_agent }, Some(memory)) => {
+                Ok(Some((Self { connection, memory, pid: host_agent }, identity)))
+            }
+            (Reply::Taken, _) => Ok(None),
+            _ => Err(error!(Other, "cannot receive the host's shared memory; is `ulimit -n` too low?")),
+        }
+    }
+
+    pub fn socket(&self) -> RawFd {
+        self.connection.socket.as_raw_fd()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    pub fn memory(&self) -> Result<OwnedFd> {
+        self.memory.try_clone().or_fail(ErrorClass::Other, "cannot open the host's shared memory")
+    }
+
+    pub fn send(&self, request: &Request) -> Result {
+        self.connection.send(request)
+    }
+
+    pub fn exchange(&self, mine: &[u8]) -> Result<Vec<ByteBuf>> {
+        match self.connection.ask(&Request::Exchange(ByteBuf::from(mine)))? {
+            (Reply::Table(table), _) => Ok(table),
+            (other, _) => Err(error!(Intern, "mpiexec answered an exchange with {other:?}")),
+        }
+    }
+
+    /// Waits to be ended. Returns only if the agent is gone.
+    pub fn await_end(&self) {
+        while retry_on_intr(|| rustix::io::read(&self.connection.socket, &mut [0; 64])).is_ok_and(|got| got > 0) {}
+    }
+}

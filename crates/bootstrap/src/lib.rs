@@ -1,0 +1,195 @@
+//! How a rank finds its job, and tells the launcher what became of it.
+//!
+//! Invariants:
+//! - Joining waits for no other rank, opens no network socket and resolves no name.
+//! - A rank inherits nothing but a variable, so wrapper scripts may close descriptors. The agent gives each rank to
+//!   one process at a time; any other that inherited the variable runs alone.
+//! - A failure is reported by the launcher, once. A rank prints only when it has no launcher to tell.
+
+mod agent;
+mod crash;
+mod hosts;
+pub mod protocol;
+
+use std::os::fd::OwnedFd;
+
+use rampion_base::{ErrorClass, OrFail, Result, settings};
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde_bytes::ByteBuf;
+
+use agent::Agent;
+pub use agent::Connection;
+pub use hosts::HostMap;
+use protocol::{Identity, Request};
+
+/// This process's place in its job. A process joins once and keeps it for life.
+#[derive(Debug)]
+pub struct Job {
+    identity: Identity,
+    launcher: Launcher,
+}
+
+#[derive(Debug)]
+enum Launcher {
+    /// A singleton.
+    None,
+    Agent(Agent),
+}
+
+impl Job {
+    /// Checks the settings, finds the job, and installs the crash handler.
+    pub fn join() -> Result<Self> {
+        let settings = settings::load()?;
+        let job = match std::env::var(settings::JOB_VARIABLE) {
+            Ok(ticket) => match Agent::join(&ticket)? {
+                Some((agent, identity)) => Self { identity, launcher: Launcher::Agent(agent) },
+                None => Self::alone()?,
+            },
+            Err(_) => Self::alone()?,
+        };
+        if settings.backtrace {
+            crash::install(job.agent().map(Agent::socket));
+        }
+        Ok(job)
+    }
+
+    /// A job of this process alone, whatever started it.
+    pub fn alone() -> Result<Self> {
+        let hosts = HostMap::from_runs(vec![host_name()], &[(0, 1)], 1)?;
+        let identity = Identity { rank: 0, app_number: 0, universe_size: 1, key: random()?, crowded: false, hosts };
+        Ok(Self { identity, launcher: Launcher::None })
+    }
+
+    fn agent(&self) -> Option<&Agent> {
+        match &self.launcher {
+            Launcher::Agent(agent) => Some(agent),
+            Launcher::None => None,
+        }
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.identity.rank
+    }
+
+    pub fn size(&self) -> u32 {
+        self.identity.hosts.size()
+    }
+
+    /// A secret that only this job's ranks know.
+    pub fn key(&self) -> &[u8; 32] {
+        &self.identity.key
+    }
+
+    /// Which of the command line's programs this rank runs.
+    pub fn app_number(&self) -> u32 {
+        self.identity.app_number
+    }
+
+    /// How many ranks the job's hosts have slots for; at least [`size`](Self::size).
+    pub fn universe_size(&self) -> u32 {
+        self.identity.universe_size
+    }
+
+    pub fn hosts(&self) -> &HostMap {
+        &self.identity.hosts
+    }
+
+    /// Whether this host's ranks outnumber the CPUs that affinity and cgroup quota allow the job.
+    pub fn crowded(&self) -> bool {
+        self.identity.crowded
+    }
+
+    /// A memfd, empty at first, that this host's ranks share.
+    pub fn host_memory(&self) -> Result<OwnedFd> {
+        match &self.launcher {
+            Launcher::Agent(agent) => agent.memory(),
+            Launcher::None => new_host_memory(),
+        }
+    }
+
+    /// An ancestor of all this host's ranks, to name in `PR_SET_PTRACER`.
+    pub fn agent_pid(&self) -> Option<u32> {
+        self.agent().map(Agent::pid)
+    }
+
+    /// Gives every rank what each one passed, by rank. It waits for all of them.
+    pub fn exchange(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+        match &self.launcher {
+            Launcher::Agent(agent) => Ok(agent.exchange(mine)?.into_iter().map(ByteBuf::into_vec).collect()),
+            Launcher::None => Ok(vec![mine.to_vec()]),
+        }
+    }
+
+    /// Sends a request if there is an agent to take it.
+    fn tell(&self, request: &Request) -> bool {
+        self.agent().is_some_and(|agent| agent.send(request).is_ok())
+    }
+
+    /// A warning, which the launcher prints once however many ranks send it.
+    pub fn notice(&self, text: &str) {
+        if !self.tell(&Request::Notice(text.to_owned())) {
+            print(text);
+        }
+    }
+
+    /// Ends the job. The message follows "rank 3 on node7: ".
+    pub fn abort(&self, status: i32, message: &str) -> ! {
+        // Only the low byte reaches the shell, and a failure must not look like success.
+        let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
+        if !self.tell(&Request::Abort { status, message: message.to_owned() }) {
+            let host = self.hosts().name(self.hosts().host_of(self.rank()));
+            print(&format!("rank {} on {host}: {message}", self.rank()));
+        }
+        // SAFETY: a null stream flushes every stream, and `_exit` has no preconditions. The program's exit handlers
+        // must not run, because they may call MPI.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(status.into())
+        }
+    }
+
+    /// Ends the job because `rank` cannot be reached. The launcher reports the real cause instead, if it learns one.
+    pub fn lost_peer(&self, rank: u32, reason: &str) -> ! {
+        if let Some(agent) = self.agent()
+            && agent.send(&Request::LostPeer { rank, reason: reason.to_owned() }).is_ok()
+        {
+            // Exiting would make this rank's own peers report it in turn.
+            agent.await_end();
+        }
+        self.abort(1, &format!("lost rank {rank}: {reason}"))
+    }
+
+    /// From now on this process may exit without failing the job.
+    pub fn finalize(&self) {
+        self.tell(&Request::Finalize);
+    }
+
+    /// Undoes [`finalize`](Self::finalize), when a new session starts.
+    pub fn resume(&self) {
+        self.tell(&Request::Resume);
+    }
+}
+
+fn print(text: &str) {
+    // One write keeps the line whole. There is nowhere to report its failure.
+    let _ = rustix::io::write(std::io::stderr(), format!("rampion: {text}\n").as_bytes());
+}
+
+/// This host's name, as the kernel has it.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Bytes fit for a secret.
+pub fn random<const N: usize>() -> Result<[u8; N]> {
+    const { assert!(N <= 256, "the kernel fills only so many at once") };
+    let mut bytes = [0; N];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .or_fail(ErrorClass::Other, "cannot get random bytes")?;
+    Ok(bytes)
+}
+
+/// Makes the memory that a host's ranks will share.
+pub fn new_host_memory() -> Result<OwnedFd> {
+    memfd_create("rampion", MemfdFlags::CLOEXEC).or_fail(ErrorClass::NoMem, "cannot make shared memory")
+}

@@ -1,0 +1,155 @@
+//! What a rank and its agent say over a Unix stream socket, and the framing that every launcher link shares.
+//!
+//! A frame is a 32-bit little-endian length and a message in postcard's encoding.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rampion_base::{Error, ErrorClass, OrFail, Result, ensure, error};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::HostMap;
+
+/// Changes whenever a message does.
+pub const VERSION: u32 = 1;
+pub const HEADER: usize = 4;
+const LONGEST: usize = 1 << 30;
+
+/// The value of `RAMPION_JOB`: where a rank's agent listens, and the proof that the rank belongs to it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    /// Names the agent's socket, so other users can see it.
+    pub address: u64,
+    pub secret: u128,
+    pub job: u32,
+    pub rank: u32,
+}
+
+impl Ticket {
+    /// The name is in the abstract namespace, which needs no writable directory and leaves nothing behind.
+    pub fn socket_name(address: u64) -> String {
+        format!("rampion-{address:x}")
+    }
+}
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{VERSION:x}.{:x}.{:x}.{:x}.{:x}", self.address, self.secret, self.job, self.rank)
+    }
+}
+
+impl FromStr for Ticket {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let fields: Option<Vec<_>> = text.split('.').map(|field| u128::from_str_radix(field, 16).ok()).collect();
+        match fields.as_deref() {
+            Some(&[version, address, secret, job, rank]) if version == VERSION.into() => {
+                Ok(Self { address: address as u64, secret, job: job as u32, rank: rank as u32 })
+            }
+            _ => Err(error!(Other, "RAMPION_JOB was not set by this version of Rampion; use this library's mpiexec")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub rank: u32,
+    pub app_number: u32,
+    pub universe_size: u32,
+    pub key: [u8; 32],
+    pub crowded: bool,
+    pub hosts: HostMap,
+}
+
+/// From a rank to its agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    Join(Ticket),
+    Exchange(ByteBuf),
+    Notice(String),
+    Abort {
+        status: u8,
+        message: String,
+    },
+    LostPeer {
+        rank: u32,
+        reason: String,
+    },
+    /// The innermost frame comes first, and zeroes follow the last. The rank lives until it gets a reply.
+    Crash {
+        signal: i32,
+        address: Option<u64>,
+        frames: [u64; 32],
+    },
+    Finalize,
+    Resume,
+    /// From an agent that serves part of a host, to the one that holds the host's memory.
+    Memory {
+        secret: u128,
+        job: u32,
+        round: u32,
+    },
+}
+
+/// From an agent to its rank.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    /// The host's memory comes with it. `host_agent` is a process id.
+    Welcome {
+        identity: Identity,
+        host_agent: u32,
+    },
+    /// Another process is this rank.
+    Taken,
+    Table(Vec<ByteBuf>),
+    Done,
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = postcard::to_extend(message, vec![0; HEADER]).expect("messages have known lengths");
+    let length = (frame.len() - HEADER) as u32;
+    frame[..HEADER].copy_from_slice(&length.to_le_bytes());
+    frame
+}
+
+/// The first message and the length of its frame, once all of it has arrived.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<(T, usize)>> {
+    let Some((header, rest)) = bytes.split_first_chunk::<HEADER>() else { return Ok(None) };
+    let length = u32::from_le_bytes(*header) as usize;
+    ensure!(length <= LONGEST, Intern, "a launcher message claims {length} bytes, and the limit is {LONGEST}");
+    let Some(body) = rest.get(..length) else { return Ok(None) };
+    let message = postcard::from_bytes(body).or_fail(ErrorClass::Intern, "a launcher message is garbled")?;
+    Ok(Some((message, HEADER + length)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_welcome_is_refused_or_consistent(damage in prop::collection::vec((0..80usize, 0..8u8), 0..4)) {
+            let hosts = HostMap::from_ranks(vec!["a".into(), "b".into()], &[0, 1, 1, 0, 1]).unwrap();
+            let identity = Identity { rank: 1, app_number: 0, universe_size: 5, key: [7; 32], crowded: false, hosts };
+            let mut frame = encode(&Reply::Welcome { identity, host_agent: 9 });
+            prop_assert!(decode::<Reply>(&frame[..frame.len() - 1]).unwrap().is_none());
+            for (at, byte) in damage {
+                let at = at % frame.len();
+                frame[at] = byte;
+            }
+            if let Ok(Some((Reply::Welcome { identity: Identity { hosts, .. }, .. }, _))) = decode(&frame) {
+                for rank in 0..hosts.size() {
+                    prop_assert_eq!(hosts.rank_at(hosts.host_of(rank), hosts.local_index(rank)), rank);
+                }
+            }
+        }
+    }
+}
