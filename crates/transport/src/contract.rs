@@ -1,0 +1,55 @@
+//! What every transport promises: between two ranks, frames arrive whole, once and in order.
+
+/// A process, numbered as this one knows it. The job's own ranks come first, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Peer(pub u32);
+
+/// What precedes a frame's payload. Transports carry it and never look inside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    pub context: u64,
+    pub source: i32,
+    pub tag: i32,
+    pub token: u32,
+    pub kind: u8,
+}
+
+/// A payload up to this long arrives in one piece, and shares a cache line with its header.
+pub const SHORT: usize = 40;
+
+/// How much of a frame a transport has taken. It starts at zero and means nothing to the caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub(crate) usize);
+
+/// The outcome of a send. A full queue is a normal one.
+#[must_use]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sent {
+    /// The payload's memory may be reused.
+    Done,
+    /// Poll, then offer the same frame and cursor again, before any other frame to that peer.
+    Retry,
+}
+
+/// Whether the receiver would like more frames in this poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Appetite {
+    More,
+    /// Only a hint: further frames would have to be buffered, so they are cheaper left where they are.
+    Enough,
+}
+
+/// Takes delivery of frames. Pieces from different peers may interleave.
+pub trait Sink {
+    /// A frame with `length` bytes of payload starts, and `piece` is the first of them.
+    fn begin(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) -> Appetite;
+
+    /// The next bytes of the frame that `from` last began.
+    fn resume(&mut self, from: Peer, piece: &[u8]) -> Appetite;
+
+    /// Where those next bytes may be written directly, and how many. Valid until the next call on the sink.
+    fn landing(&mut self, from: Peer) -> Option<(*mut u8, usize)>;
+
+    /// `bytes` have been written at the landing.
+    fn landed(&mut self, from: Peer, bytes: usize) -> Appetite;
+}

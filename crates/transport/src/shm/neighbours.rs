@@ -1,0 +1,191 @@
+//! What ranks on one host can do to each other besides sending: share memory, copy directly, and wake.
+
+use super::heap::{Block, Heaps};
+use super::segment::Segment;
+use crate::bell::{Bell, News};
+use crate::contract::Peer;
+use crate::sync::fence;
+use rampion_base::{ErrorClass, OrFail, Result, ensure};
+use rampion_datatype::Buffer;
+use rampion_os::cross_memory::{self, Direction};
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+/// A rank's number among those that share this one's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Neighbour(pub(super) usize);
+
+/// The start of some contiguous memory, in a form that its owner's neighbours can use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Place(pub u64);
+
+impl Place {
+    const IN_HEAP: u64 = 1 << 63;
+
+    /// Whether neighbours reach it with plain loads and stores.
+    pub fn is_mapped(self) -> bool {
+        self.0 & Self::IN_HEAP != 0
+    }
+
+    pub fn plus(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64)
+    }
+}
+
+impl Block {
+    pub fn place(&self) -> Place {
+        Place(self.offset() | Place::IN_HEAP)
+    }
+}
+
+pub struct Neighbours {
+    pub(super) segment: Rc<Segment>,
+    me: usize,
+    crowded: bool,
+    /// Sorted.
+    peers: Vec<Peer>,
+    heaps: Rc<Heaps>,
+    /// Whether the kernel copies to and from each rank, once that has been tried.
+    reachable: Vec<Cell<Option<bool>>>,
+    /// Private memory whose value only a copy from this very process can show.
+    _cookie: Box<u64>,
+    invitations: Cell<u64>,
+}
+
+impl Neighbours {
+    pub(super) fn new(segment: Segment, me: usize, peers: Vec<Peer>, crowded: bool) -> Self {
+        let cookie = Box::new(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), me));
+        let identity = &segment.desk(me).identity.0;
+        identity.cookie.store(*cookie, Relaxed);
+        identity.cookie_address.store(std::ptr::from_ref(&*cookie).expose_provenance() as u64, Relaxed);
+        identity.pid.store(std::process::id(), Release);
+        let segment = Rc::new(segment);
+        let (heaps, reachable) = (Heaps::new(segment.clone(), me), vec![Cell::new(None); peers.len()]);
+        Self { segment, me, crowded, peers, heaps, reachable, _cookie: cookie, invitations: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn find(&self, peer: Peer) -> Option<Neighbour> {
+        // Most hosts hold consecutive ranks.
+        let guess = peer.0.wrapping_sub(self.peers[0].0) as usize;
+        if self.peers.get(guess) == Some(&peer) {
+            return Some(Neighbour(guess));
+        }
+        self.peers.binary_search(&peer).ok().map(Neighbour)
+    }
+
+    pub fn me(&self) -> Neighbour {
+        Neighbour(self.me)
+    }
+
+    /// Whether ranks must take turns on the cores.
+    #[inline]
+    pub fn crowded(&self) -> bool {
+        self.crowded
+    }
+
+    /// This rank's own doorbell.
+    #[inline]
+    pub fn bell(&self) -> &Bell {
+        &self.segment.desk(self.me).bell.0
+    }
+
+    /// Wakes those of `ranks` that sleep. Call it after a store to shared memory that they may be waiting for.
+    #[inline]
+    pub fn wake(&self, ranks: impl IntoIterator<Item = Neighbour>) {
+        if self.crowded {
+            fence(SeqCst);
+        }
+        ranks.into_iter().for_each(|rank| self.segment.desk(rank.0).bell.0.ring(News::Arrival));
+    }
+
+    pub fn allocate(&self, bytes: usize) -> Result<Block> {
+        self.heaps.allocate(bytes)
+    }
+
+    /// Names `len` bytes of this process's memory.
+    pub fn place(&self, start: *const u8, len: usize) -> Place {
+        Place(self.heaps.offset_of(start, len).map_or(start.expose_provenance() as u64, |at| at | Place::IN_HEAP))
+    }
+
+    /// Where `len` bytes at a mapped place of `owner`'s are in this process. The address never stops being valid.
+    pub fn map(&self, owner: Neighbour, place: Place, len: usize) -> Result<*mut u8> {
+        ensure!(place.is_mapped(), Intern, "a rank's private memory cannot be mapped");
+        self.heaps.map(owner.0, place.0 & !Place::IN_HEAP, len)
+    }
+
+    /// Whether the kernel will copy to and from `owner`'s private memory. False until it has started.
+    pub fn reaches(&self, owner: Neighbour) -> bool {
+        if let Some(known) = self.reachable[owner.0].get() {
+            return known;
+        }
+        let identity = &self.segment.desk(owner.0).identity.0;
+        let (pid, mut cookie) = (identity.pid.load(Acquire), 0u64);
+        let (here, there) = ((&raw mut cookie).cast(), identity.cookie_address.load(Relaxed));
+        // SAFETY: a read into `cookie`, of its own size.
+        let read = unsafe { cross_memory::copy(Direction::Read, pid, here, there, size_of::<u64>()) };
+        let proven = read.is_ok() && cookie == identity.cookie.load(Relaxed);
+        self.reachable[owner.0].set(Some(proven).filter(|_| pid != 0));
+        proven
+    }
+
+    /// Copies `len` bytes between `local`, from its packed `offset`, and `owner`'s memory at `place`. Fails if the
+    /// place is private and either the kernel refuses or `local` is not contiguous.
+    ///
+    /// # Safety
+    /// For a write, `owner` must have lent the range.
+    pub unsafe fn copy(
+        &self,
+        direction: Direction,
+        owner: Neighbour,
+        place: Place,
+        local: &Buffer,
+        offset: usize,
+        len: usize,
+    ) -> Result {
+        assert!(offset + len <= local.len());
+        if place.is_mapped() {
+            let remote = self.map(owner, place, len)?;
+            // SAFETY: both ranges have just been checked, and the caller vouches for a write.
+            unsafe {
+                match direction {
+                    Direction::Read => local.unpack(offset, remote, len),
+                    Direction::Write => local.pack(offset, remote, len),
+                }
+            }
+            return Ok(());
+        }
+        let start = local.contiguous().filter(|_| self.reaches(owner));
+        let start = start.ok_or_else(|| rampion_base::error!(Other, "cross-memory copy is not available"))?;
+        let pid = self.segment.desk(owner.0).identity.0.pid.load(Relaxed);
+        // SAFETY: the local range is inside the buffer, and the caller vouches for a write.
+        unsafe { cross_memory::copy(direction, pid, start.add(offset), place.0, len) }
+            .or_fail(ErrorClass::Other, "cross-memory copy failed")
+    }
+
+    /// Opens a piece of work to whoever takes it first, this rank included, and returns its number.
+    pub fn invite(&self) -> u64 {
+        self.invitations.set(self.invitations.get() + 1);
+        self.segment.desk(self.me).invitation.0.store(self.invitations.get(), Release);
+        self.invitations.get()
+    }
+
+    /// Returns true to one caller only.
+    pub fn take_invitation(&self, host: Neighbour, number: u64) -> bool {
+        self.segment.desk(host.0).invitation.0.compare_exchange(number, 0, Relaxed, Relaxed).is_ok()
+    }
+
+    /// If this is the same after a read of `owner`'s memory as when the memory was lent, the loan held throughout.
+    pub fn epoch(&self, owner: Neighbour) -> u64 {
+        fence(Acquire);
+        self.segment.desk(owner.0).epoch.0.load(Relaxed)
+    }
+
+    /// Ends the loans made so far that readers check against the epoch.
+    pub fn advance_epoch(&self) {
+        self.segment.desk(self.me).epoch.0.fetch_add(1, Relaxed);
+        fence(SeqCst);
+    }
+}
