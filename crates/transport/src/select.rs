@@ -7,7 +7,7 @@ use rampion_bootstrap::Job;
 
 impl Transports {
     pub fn open(job: &mut Job) -> Result<Self> {
-        let me = Peer(job.rank() as u32);
+        let me = Peer(job.rank());
         if job.size() == 1 {
             return Ok(Self::new(me, Shm::alone(me, false)?, Vec::new()));
         }
@@ -15,7 +15,7 @@ impl Transports {
         if let Some(agent) = job.agent_pid() {
             rampion_os::cross_memory::admit_descendants_of(agent);
         }
-        let peers = (0..job.size() as u32).map(Peer).collect();
+        let peers = (0..job.size()).map(Peer).collect();
         Ok(Self::new(me, Shm::open(job.host_memory()?, peers, me.0 as usize, job.crowded())?, Vec::new()))
     }
 }

@@ -60,7 +60,14 @@ impl Outbox {
     }
 
     /// The cursor is zero until the header has gone, and then one more than the bytes that have.
-    fn send_pieces(&mut self, segment: &Segment, to: usize, header: &Header, payload: &Buffer, at: &mut Cursor) -> Sent {
+    fn send_pieces(
+        &mut self,
+        segment: &Segment,
+        to: usize,
+        header: &Header,
+        payload: &Buffer,
+        at: &mut Cursor,
+    ) -> Sent {
         let (lane, frame_length) = (segment.lane(self.me, to), payload.len());
         let stride = self.piece_length(frame_length);
         while at.0 <= frame_length {

@@ -16,8 +16,15 @@ pub type Inline = [u64; SHORT / 8];
 
 pub enum Piece {
     /// Either a whole payload, or a later piece that found the pool empty.
-    Inline { words: Inline, len: usize },
-    Pooled { frame_length: usize, offset: usize, len: usize },
+    Inline {
+        words: Inline,
+        len: usize,
+    },
+    Pooled {
+        frame_length: usize,
+        offset: usize,
+        len: usize,
+    },
 }
 
 /// A piece with no header resumes the frame before it.

@@ -1,0 +1,80 @@
+//! Takes frames from the transports, and hands each to the side of the protocol that it is for.
+
+use crate::direct::Copy;
+use crate::exchange::Exchange;
+use crate::frame::Kind;
+use crate::link::Incoming;
+use bytemuck::{Contiguous, pod_read_unaligned};
+use rampion_transport::{Appetite, Header, Peer, Sink};
+
+impl Sink for Exchange {
+    #[inline(always)]
+    fn begin(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) -> Appetite {
+        let expecting = !self.posted.is_empty();
+        if header.kind == Kind::Message as u8 {
+            self.on_message(from, Kind::Message, &header, length, piece);
+        } else {
+            self.on_other(from, header, length, piece);
+        }
+        // The program is about to post its next receive, which would spare the next message a second copy.
+        if expecting && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
+    }
+
+    #[inline(never)]
+    fn resume(&mut self, from: Peer, piece: &[u8]) -> Appetite {
+        let incoming = self.links.to(from).incoming;
+        self.fill(from, incoming, piece);
+        self.appetite_after(incoming, piece.len())
+    }
+
+    fn landing(&mut self, from: Peer) -> Option<(*mut u8, usize)> {
+        let Incoming { target, offset, length } = self.links.to(from).incoming;
+        let buffer = &self.operations[target?].buffer;
+        let room = buffer.len().min(length).checked_sub(offset).filter(|&room| room > 0)?;
+        Some((buffer.contiguous()?.wrapping_add(offset), room))
+    }
+
+    fn landed(&mut self, from: Peer, bytes: usize) -> Appetite {
+        let incoming = self.links.to(from).incoming;
+        self.filled(from, incoming, bytes);
+        self.appetite_after(incoming, bytes)
+    }
+}
+
+impl Exchange {
+    fn appetite_after(&self, incoming: Incoming, bytes: usize) -> Appetite {
+        let ended = incoming.offset + bytes == incoming.length;
+        if ended && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
+    }
+
+    #[inline(never)]
+    fn on_other(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) {
+        let (kind, token) =
+            (Kind::from_integer(header.kind).expect("a peer sent a frame of no known kind"), header.token);
+        match kind {
+            Kind::Message | Kind::SynchronousMessage => self.on_message(from, kind, &header, length, piece),
+            Kind::Offer | Kind::Loan | Kind::Plea => self.on_offer(from, kind, &header, pod_read_unaligned(piece)),
+            Kind::Stream => self.stream(token),
+            Kind::Data => {
+                // Nothing awaits the data of a loan that was copied just before it was withdrawn.
+                let target = self.awaited.remove(&(from, token)).map(|awaited| awaited.id);
+                self.fill(from, Incoming { target, offset: 0, length }, piece);
+            }
+            Kind::Invite => self.copies.push_back(Copy::Assist { token, invitation: pod_read_unaligned(piece) }),
+            Kind::Helped => {
+                if let Some(&awaited) = self.awaited.get(&(from, token)).filter(|awaited| awaited.assisted) {
+                    self.awaited.remove(&(from, token));
+                    self.complete(awaited.id);
+                }
+            }
+            Kind::Received | Kind::Recalled => {
+                if let Some(offered) = self.offered.remove(&token) {
+                    self.operations[offered.id].status.cancelled = kind == Kind::Recalled;
+                    self.complete(offered.id);
+                }
+            }
+            Kind::Credit => self.links.to(from).credit += token as usize,
+            Kind::Recall => self.on_recall(from, token),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Long messages on one host, copied once, straight from the sender's memory to the receiver's.
+//!
+//! The receiver invites the sender to write one half while it reads the other. If the sender is busy elsewhere, the
+//! receiver takes that half too, so a transfer never waits for a sender that computes. Whatever cannot be copied
+//! this way is streamed.
+
+use crate::envelope::Envelope;
+use crate::exchange::Exchange;
+use crate::frame::{EAGER_LIMIT, Invitation, Kind, Offer};
+use crate::link::Payload;
+use crate::operation::Stage;
+use crate::receive::Awaited;
+use rampion_datatype::Buffer;
+use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Transports};
+
+/// The shortest message that is copied directly out of mapped memory.
+pub const SHORTEST: usize = 4097;
+/// The shortest that is worth a system call.
+const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
+
+pub enum Copy {
+    Fetch { from: Peer, token: u32, offer: Offer, on_loan: bool },
+    Assist { token: u32, invitation: Invitation },
+}
+
+/// Where a receiver can copy `data` from, if that is the quickest way.
+pub fn lend(neighbours: &Neighbours, to: Peer, data: &Buffer) -> Option<Place> {
+    let start = data.contiguous().filter(|_| data.len() >= SHORTEST && neighbours.find(to).is_some())?;
+    Some(neighbours.place(start, data.len())).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
+}
+
+impl Exchange {
+    pub fn copy(&mut self, transports: &mut Transports, copy: Copy) {
+        match copy {
+            Copy::Fetch { from, token, offer, on_loan } => self.fetch(transports, from, token, offer, on_loan),
+            Copy::Assist { token, invitation } => self.assist(transports.neighbours(), token, invitation),
+        }
+    }
+
+    fn fetch(&mut self, transports: &mut Transports, from: Peer, token: u32, offer: Offer, on_loan: bool) {
+        // A withdrawn loan's data may have overtaken this copy.
+        let Some(&Awaited { id, .. }) = self.awaited.get(&(from, token)) else { return };
+        let neighbours = transports.neighbours().clone();
+        let Some(sender) = neighbours.find(from) else { return self.answer(from, Kind::Stream, token) };
+        let buffer = self.operations[id].buffer.clone();
+        let len = buffer.len().min(offer.length as usize);
+        let read = |offset: usize, len: usize| {
+            // SAFETY: a read, which the sender's memory cannot be harmed by.
+            unsafe { neighbours.copy(Direction::Read, sender, offer.place.plus(offset), &buffer, offset, len) }.is_ok()
+        };
+        let (mut whole, mut assisted) = (true, false);
+        match self.share_for(&neighbours, sender, offer.place, &buffer, len).filter(|_| !on_loan) {
+            None => whole = read(0, len),
+            Some(invitation) => {
+                self.enqueue_frame(from, Kind::Invite.header(Envelope::default(), token), Payload::control(invitation));
+                self.flush(transports);
+                let (theirs, count) = (invitation.offset as usize, invitation.len as usize);
+                whole &= read(if theirs == 0 { count } else { 0 }, len - count);
+                assisted = !neighbours.take_invitation(neighbours.me(), invitation.number);
+                whole = whole && (assisted || read(theirs, count));
+            }
+        }
+        if !whole || (on_loan && neighbours.epoch(sender) != offer.epoch) {
+            return self.answer(from, Kind::Stream, token);
+        }
+        self.answer(from, Kind::Received, token);
+        if assisted {
+            self.operations[id].stage = Stage::Assisted;
+            self.awaited.insert((from, token), Awaited { id, assisted });
+        } else {
+            self.awaited.remove(&(from, token));
+            self.complete(id);
+        }
+    }
+
+    /// The part of a copy to invite the sender to do, if that would be quicker.
+    fn share_for(
+        &self,
+        neighbours: &Neighbours,
+        sender: Neighbour,
+        source: Place,
+        buffer: &Buffer,
+        len: usize,
+    ) -> Option<Invitation> {
+        if len <= EAGER_LIMIT || neighbours.crowded() || sender == neighbours.me() {
+            return None;
+        }
+        let place = neighbours.place(buffer.contiguous()?, len);
+        // Each rank of a pair keeps to the same half in both directions, which may still be in its cache.
+        let middle = (len / 2).next_multiple_of(4096) as u64;
+        let (offset, len) = if sender < neighbours.me() { (0, middle) } else { (middle, len as u64 - middle) };
+        (source.is_mapped() || neighbours.reaches(sender)).then(|| Invitation {
+            number: neighbours.invite(),
+            place,
+            offset,
+            len,
+        })
+    }
+
+    fn assist(&mut self, neighbours: &Neighbours, token: u32, invitation: Invitation) {
+        let Some(&offered) = self.offered.get(&token) else { return };
+        let Some(receiver) = neighbours.find(offered.to) else { return };
+        let able = invitation.place.is_mapped() || neighbours.reaches(receiver);
+        if !able || !neighbours.take_invitation(receiver, invitation.number) {
+            return;
+        }
+        let (offset, len) = (invitation.offset as usize, invitation.len as usize);
+        let (place, data) = (invitation.place.plus(offset), &self.operations[offered.id].buffer);
+        // SAFETY: the invitation lends this range, and its receive cannot complete before we answer.
+        match unsafe { neighbours.copy(Direction::Write, receiver, place, data, offset, len) } {
+            Ok(()) => self.answer(offered.to, Kind::Helped, token),
+            Err(_) => self.stream(token),
+        }
+    }
+}

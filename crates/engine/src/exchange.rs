@@ -1,0 +1,111 @@
+//! The state of all messages under way, and the steps that its sending and receiving sides share.
+//!
+//! The exchange takes delivery while the transports are busy polling, so it never calls them then: it queues its
+//! answers and its copies, and does them when the poll is over.
+
+use crate::direct::Copy;
+use crate::envelope::Envelope;
+use crate::frame::Kind;
+use crate::link::{Links, Outgoing, Payload};
+use crate::operation::{Fate, Id, Operations, Stage};
+use crate::queue::Queue;
+use crate::receive::{Arrival, Awaited};
+use crate::send::Offered;
+use hashbrown::HashMap;
+use rampion_transport::{Cursor, Header, Peer, Transports};
+use std::collections::VecDeque;
+
+#[derive(Default)]
+pub struct Exchange {
+    pub operations: Operations,
+    pub links: Links,
+    pub posted: Queue<Id>,
+    pub unexpected: Queue<Arrival>,
+    /// Our sends that wait for an answer, by token.
+    pub offered: HashMap<u32, Offered>,
+    pub last_token: u32,
+    /// Whether any of those may be a loan.
+    pub lending: bool,
+    /// Our receives that wait for an offer's data, by sender and token.
+    pub awaited: HashMap<(Peer, u32), Awaited>,
+    /// Bytes buffered for senders that had no credit.
+    pub granted: usize,
+    /// The peers that have a backlog.
+    pub behind: Vec<Peer>,
+    pub copies: VecDeque<Copy>,
+}
+
+impl Exchange {
+    /// Does the queued work that can be done now, and returns whether there was any.
+    #[inline(always)]
+    pub fn catch_up(&mut self, transports: &mut Transports) -> bool {
+        !(self.copies.is_empty() && self.behind.is_empty()) && self.work(transports)
+    }
+
+    #[inline(never)]
+    fn work(&mut self, transports: &mut Transports) -> bool {
+        let mut moved = self.flush(transports);
+        while let Some(copy) = self.copies.pop_front() {
+            self.copy(transports, copy);
+            self.flush(transports);
+            moved = true;
+        }
+        moved
+    }
+
+    pub fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {
+        let backlog = &mut self.links.to(to).backlog;
+        if backlog.is_empty() {
+            self.behind.push(to);
+        }
+        backlog.push_back(outgoing);
+    }
+
+    pub fn enqueue_frame(&mut self, to: Peer, header: Header, payload: Payload) {
+        self.enqueue(to, Outgoing::Frame { header, payload, cursor: Cursor::default() });
+    }
+
+    /// Queues a frame that is only a kind and a token.
+    pub fn answer(&mut self, to: Peer, kind: Kind, token: u32) {
+        self.enqueue_frame(to, kind.header(Envelope::default(), token), Payload::NONE);
+    }
+
+    #[inline(always)]
+    pub fn complete(&mut self, id: Id) {
+        let operation = &mut self.operations[id];
+        operation.stage = Stage::Done;
+        if operation.fate != Fate::Kept || operation.receipt.is_some() {
+            self.settle(id);
+        }
+    }
+
+    #[inline(never)]
+    fn settle(&mut self, id: Id) {
+        if let Some((sender, token)) = self.operations[id].receipt.take() {
+            self.answer(sender, Kind::Received, token);
+        }
+        match self.operations[id].fate {
+            Fate::Kept => {}
+            Fate::Dropped => drop(self.operations.remove(id)),
+            Fate::HandedTo(receive) => {
+                let holder = self.operations.remove(id);
+                // SAFETY: a receive's buffer is writable until it completes, and the holder's is its own storage.
+                unsafe { self.operations[receive].buffer.copy_from(&holder.buffer) };
+                self.complete(receive);
+            }
+        }
+    }
+
+    /// Sets what becomes of an operation, which may be done already.
+    pub fn destine(&mut self, id: Id, fate: Fate) {
+        self.operations[id].fate = fate;
+        if self.operations[id].stage == Stage::Done {
+            self.settle(id);
+        }
+    }
+
+    pub fn complete_cancelled(&mut self, id: Id) {
+        self.operations[id].status.cancelled = true;
+        self.complete(id);
+    }
+}

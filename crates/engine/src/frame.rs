@@ -1,0 +1,76 @@
+//! The frames of the protocol.
+//!
+//! ```text
+//! up to the eager limit     Message ─▶            (synchronous: ◀─ Received)
+//! longer, streamed          Offer ─▶   ◀─ Stream   Data ─▶
+//! longer, copied directly   Offer ─▶   ◀─ Received
+//! longer, copied by both    Offer ─▶   ◀─ Invite   ◀─ Received   Helped ─▶
+//! ```
+//! A frame's token is the sender's number for the message in question.
+
+use crate::envelope::Envelope;
+use bytemuck::{Pod, Zeroable};
+use rampion_transport::{Header, Place};
+
+/// A standard send up to this long needs no receiver. It is the largest of the peers' default limits.
+pub const EAGER_LIMIT: usize = 64 << 10;
+
+/// How many bytes a sender may leave unreceived at one peer without asking.
+pub const CREDIT: usize = 2 << 20;
+
+/// What buffering a message costs its receiver.
+#[inline(always)]
+pub fn charge(length: usize) -> usize {
+    length + 128
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Contiguous)]
+#[repr(u8)]
+pub enum Kind {
+    Message,
+    SynchronousMessage,
+    /// An envelope whose data stays with the sender until a receive matches it. Carries an [`Offer`].
+    Offer,
+    /// The same for a message within the eager limit that is quicker to copy directly. The receiver takes it at once,
+    /// and the sender streams it unasked if the receiver is away.
+    Loan,
+    /// The same for a message within the eager limit that had no credit. The receiver takes it if it has room.
+    Plea,
+    Stream,
+    Data,
+    /// Carries an [`Invitation`].
+    Invite,
+    Helped,
+    Received,
+    /// The token is a number of bytes.
+    Credit,
+    Recall,
+    Recalled,
+}
+
+impl Kind {
+    #[inline(always)]
+    pub fn header(self, envelope: Envelope, token: u32) -> Header {
+        Header { context: envelope.context, source: envelope.source, tag: envelope.tag, token, kind: self as u8 }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Offer {
+    pub length: u64,
+    /// Zero if the data can only be streamed.
+    pub place: Place,
+    pub epoch: u64,
+}
+
+/// Asks the sender to write part of the message while the receiver reads the rest.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Invitation {
+    pub number: u64,
+    /// Where the receive buffer starts.
+    pub place: Place,
+    pub offset: u64,
+    pub len: u64,
+}

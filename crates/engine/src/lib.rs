@@ -1,0 +1,209 @@
+//! Matching, protocols, progress and waiting. One engine serves all of a process's communicators and sessions.
+//!
+//! The engine is single-threaded: threads take turns under [`rampion_os::lock`], which a wait lets go of. It knows
+//! peers and contexts, and nothing of communicators.
+//!
+//! - Messages from one peer match in the order in which they were sent, and receives in the order posted.
+//! - A receiver always drains its transports. Senders' credits bound what it buffers.
+//! - A standard send of up to [`EAGER_LIMIT`] bytes needs no matching receive.
+//! - No borrow of the engine is live while a task or a wait's condition runs, so both may call it.
+
+mod delivery;
+mod direct;
+mod envelope;
+mod exchange;
+mod frame;
+mod link;
+mod operation;
+mod queue;
+mod receive;
+mod send;
+mod task;
+mod wait;
+
+pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
+pub use frame::EAGER_LIMIT;
+pub use operation::Ticket;
+pub use rampion_transport::{Block, Direction, Neighbour, Neighbours, Peer, Place, Transports};
+pub use receive::Arrival;
+pub use task::{Transfer, until};
+
+use exchange::Exchange;
+use operation::{Fate, Stage};
+use rampion_base::{Error, error};
+use rampion_datatype::Buffer;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+struct State {
+    transports: Transports,
+    exchange: Exchange,
+}
+
+pub struct Engine {
+    me: Peer,
+    neighbours: Rc<Neighbours>,
+    state: RefCell<State>,
+    tasks: RefCell<VecDeque<task::Task>>,
+    stirred: Cell<bool>,
+    /// This process's threads that are asleep on the bell.
+    sleepers: Cell<u32>,
+    vain_tests: Cell<u32>,
+}
+
+impl Engine {
+    pub fn new(transports: Transports) -> Self {
+        Self {
+            me: transports.me(),
+            neighbours: transports.neighbours().clone(),
+            state: RefCell::new(State { transports, exchange: Exchange::default() }),
+            tasks: RefCell::default(),
+            stirred: Cell::new(false),
+            sleepers: Cell::new(0),
+            vain_tests: Cell::new(0),
+        }
+    }
+
+    pub fn me(&self) -> Peer {
+        self.me
+    }
+
+    /// The ranks with which this one shares memory.
+    #[inline]
+    pub fn neighbours(&self) -> &Rc<Neighbours> {
+        &self.neighbours
+    }
+
+    /// Starts a send. Returns nothing if it is already complete.
+    #[inline(always)]
+    pub fn send(&self, to: Peer, envelope: Envelope, data: &Buffer, mode: Mode) -> Option<Ticket> {
+        let State { transports, exchange } = &mut *self.state.borrow_mut();
+        let id = exchange.send(transports, to, envelope, data, mode);
+        self.rouse();
+        id.map(Ticket)
+    }
+
+    #[inline(always)]
+    pub fn receive(&self, pattern: Envelope, buffer: Buffer) -> Ticket {
+        let State { transports, exchange } = &mut *self.state.borrow_mut();
+        let id = exchange.receive(pattern, buffer);
+        if !matches!(exchange.operations[id].stage, Stage::Posted(_)) && exchange.catch_up(transports) {
+            self.rouse();
+        }
+        Ticket(id)
+    }
+
+    /// The status of the message that a receive posted now would get. Makes no progress.
+    #[inline]
+    pub fn probe(&self, pattern: Envelope) -> Option<Status> {
+        let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
+        unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.get(position).status())
+    }
+
+    /// As `probe`, but the message can then be received only through `receive_claimed`.
+    pub fn claim(&self, pattern: Envelope) -> Option<Arrival> {
+        let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
+        unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.remove(position))
+    }
+
+    pub fn receive_claimed(&self, arrival: Arrival, buffer: Buffer) -> Ticket {
+        self.change(|exchange| {
+            let id = exchange.operations.add(Stage::Filling, buffer);
+            exchange.receive_arrival(id, arrival);
+            Ticket(id)
+        })
+    }
+
+    /// Makes a change off the fast path, and sends what follows from it.
+    fn change<T>(&self, change: impl FnOnce(&mut Exchange) -> T) -> T {
+        let State { transports, exchange } = &mut *self.state.borrow_mut();
+        let result = change(exchange);
+        exchange.catch_up(transports);
+        self.rouse();
+        result
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self, ticket: &Ticket) -> bool {
+        self.state.borrow().exchange.operations[ticket.0].stage == Stage::Done
+    }
+
+    /// The outcome of an operation that is done, without giving up its ticket.
+    #[inline(always)]
+    pub fn outcome(&self, ticket: &Ticket) -> Outcome {
+        let operation = &self.state.borrow().exchange.operations[ticket.0];
+        assert!(operation.stage == Stage::Done);
+        let (mut status, mut error) = (operation.status, operation.error.clone());
+        if operation.overflowed() {
+            error = Some(truncated(&status, operation.buffer.len()));
+            status.bytes = operation.buffer.len();
+        }
+        Outcome { status, error }
+    }
+
+    /// Collects an operation that is done.
+    #[inline(always)]
+    pub fn finish(&self, ticket: Ticket) -> Outcome {
+        let outcome = self.outcome(&ticket);
+        self.state.borrow_mut().exchange.operations.remove(ticket.0);
+        outcome
+    }
+
+    #[inline(always)]
+    pub fn wait(&self, ticket: Ticket) -> Outcome {
+        self.wait_until(|| self.is_done(&ticket));
+        self.finish(ticket)
+    }
+
+    /// Lets an operation run on, with nobody to collect it.
+    pub fn detach(&self, ticket: Ticket) {
+        self.change(|exchange| exchange.destine(ticket.0, Fate::Dropped));
+    }
+
+    /// Ends an operation that has not been matched. Its status says whether that worked.
+    pub fn cancel(&self, ticket: &Ticket) {
+        self.change(|exchange| match exchange.operations[ticket.0].stage {
+            Stage::Posted(position) => {
+                exchange.posted.remove(position);
+                exchange.complete_cancelled(ticket.0);
+            }
+            Stage::Queued(to) => exchange.unqueue(to, ticket.0),
+            Stage::Offered(token) => exchange.recall(token),
+            Stage::Filling | Stage::Assisted | Stage::Leaving | Stage::Task | Stage::Done => {}
+        });
+    }
+
+    /// As `detach`, but the operation's buffer may be freed.
+    #[cold]
+    pub fn abandon(&self, ticket: Ticket) {
+        let stage = || self.state.borrow().exchange.operations[ticket.0].stage;
+        self.wait_until(|| stage() != Stage::Assisted);
+        if matches!(stage(), Stage::Posted(_)) {
+            self.cancel(&ticket);
+        }
+        self.change(|exchange| {
+            let operation = &mut exchange.operations[ticket.0];
+            if matches!(operation.stage, Stage::Queued(_) | Stage::Offered(_) | Stage::Leaving) {
+                let original = operation.own_storage(operation.buffer.len());
+                // SAFETY: the send's buffer is readable until this call returns, and the new one is its own storage.
+                unsafe { operation.buffer.copy_from(&original) };
+            } else {
+                operation.buffer = Buffer::EMPTY;
+            }
+        });
+        self.detach(ticket);
+    }
+
+    /// Whether everything sent has left, and everything matched has come.
+    pub fn is_quiet(&self) -> bool {
+        let exchange = &self.state.borrow().exchange;
+        exchange.behind.is_empty() && exchange.awaited.is_empty()
+    }
+}
+
+#[cold]
+fn truncated(status: &Status, room: usize) -> Error {
+    let Status { source, tag, bytes, .. } = status;
+    error!(Truncate, "message truncated: rank {source} sent {bytes} bytes with tag {tag}, but the buffer holds {room}")
+}

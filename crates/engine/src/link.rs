@@ -1,0 +1,78 @@
+//! What a rank keeps for each peer that it has talked to.
+
+use crate::envelope::{Envelope, Mode};
+use crate::frame::CREDIT;
+use crate::operation::Id;
+use rampion_transport::{Cursor, Header, Peer};
+use std::collections::VecDeque;
+
+pub enum Payload {
+    /// The first `len` bytes of `words`.
+    Control { words: [u64; 4], len: usize },
+    /// An operation's buffer.
+    Data(Id),
+}
+
+impl Payload {
+    pub const NONE: Self = Self::Control { words: [0; 4], len: 0 };
+
+    pub fn control(value: impl bytemuck::Pod) -> Self {
+        let (mut words, bytes) = ([0; 4], bytemuck::bytes_of(&value));
+        bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+        Self::Control { words, len: bytes.len() }
+    }
+}
+
+pub enum Outgoing {
+    /// A message whose protocol is chosen when its turn comes, with the credit that there is then.
+    Undecided {
+        id: Id,
+        envelope: Envelope,
+        mode: Mode,
+    },
+    Frame {
+        header: Header,
+        payload: Payload,
+        cursor: Cursor,
+    },
+}
+
+/// The frame of which more pieces are to come.
+#[derive(Clone, Copy, Default)]
+pub struct Incoming {
+    /// With none, the bytes are dropped.
+    pub target: Option<Id>,
+    pub offset: usize,
+    pub length: usize,
+}
+
+pub struct Link {
+    /// Bytes that may still be sent unasked.
+    pub credit: usize,
+    /// Credit to give back, which goes in batches.
+    pub owed: usize,
+    /// What the transport has had no room for, in order.
+    pub backlog: VecDeque<Outgoing>,
+    pub incoming: Incoming,
+}
+
+#[derive(Default)]
+pub struct Links(Vec<Option<Box<Link>>>);
+
+impl Links {
+    #[inline(always)]
+    pub fn to(&mut self, peer: Peer) -> &mut Link {
+        let index = peer.0 as usize;
+        if !matches!(self.0.get(index), Some(Some(_))) {
+            self.open(index);
+        }
+        self.0[index].as_mut().expect("the link is open")
+    }
+
+    #[cold]
+    fn open(&mut self, index: usize) {
+        self.0.resize_with(self.0.len().max(index + 1), || None);
+        let link = Link { credit: CREDIT, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default() };
+        self.0[index] = Some(Box::new(link));
+    }
+}

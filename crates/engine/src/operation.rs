@@ -1,0 +1,115 @@
+//! Sends, receives and tasks that have not been collected yet.
+
+use crate::envelope::Status;
+use crate::queue::Position;
+use rampion_base::Error;
+use rampion_datatype::Buffer;
+use rampion_transport::Peer;
+use slab::Slab;
+use std::mem::MaybeUninit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(u32);
+
+/// The claim to an operation's outcome. Give it back through `finish` or `detach`.
+#[must_use]
+#[derive(Debug)]
+pub struct Ticket(pub(crate) Id);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// A receive that nothing has matched.
+    Posted(Position),
+    /// A receive whose data is coming.
+    Filling,
+    /// A receive whose sender is writing to the buffer itself.
+    Assisted,
+    /// A send of which nothing has left.
+    Queued(Peer),
+    /// A send that waits for an answer about this token.
+    Offered(u32),
+    /// A send that is done once the transport has taken its data.
+    Leaving,
+    Task,
+    Done,
+}
+
+/// What becomes of an operation that is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Kept,
+    Dropped,
+    /// It buffers an unexpected message, which this receive has matched meanwhile.
+    HandedTo(Id),
+}
+
+pub struct Operation {
+    pub stage: Stage,
+    pub fate: Fate,
+    pub buffer: Buffer,
+    pub status: Status,
+    /// The length of the message that a receive has matched, whether or not it fits.
+    pub length: usize,
+    pub error: Option<Error>,
+    /// The synchronous sender to tell when this receive is done.
+    pub receipt: Option<(Peer, u32)>,
+    /// What `buffer` points to, when that is not the program's memory.
+    storage: Vec<MaybeUninit<u8>>,
+}
+
+impl Operation {
+    /// Gives the operation a buffer of its own, and returns the one that it had.
+    pub fn own_storage(&mut self, len: usize) -> Buffer {
+        self.storage = Box::new_uninit_slice(len).into_vec();
+        // SAFETY: the storage lives, unmoved, as long as the operation whose buffer this is.
+        std::mem::replace(&mut self.buffer, unsafe { Buffer::from_bytes(self.storage.as_mut_ptr().cast(), len) })
+    }
+
+    #[inline(always)]
+    pub fn overflowed(&self) -> bool {
+        self.length > self.buffer.len()
+    }
+
+    /// Stores the part of a message that fits.
+    #[inline(always)]
+    pub fn fill(&mut self, offset: usize, piece: &[u8]) {
+        let len = piece.len().min(self.buffer.len().saturating_sub(offset));
+        if len > 0 {
+            // SAFETY: `len` bytes are in `piece`, and at `offset` in the buffer.
+            unsafe { self.buffer.unpack(offset, piece.as_ptr(), len) };
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Operations(Slab<Operation>);
+
+impl Operations {
+    #[inline(always)]
+    pub fn add(&mut self, stage: Stage, buffer: Buffer) -> Id {
+        let (fate, status, storage) = (Fate::Kept, Status::EMPTY, Vec::new());
+        Id(self.0.insert(Operation { stage, fate, buffer, status, length: 0, error: None, receipt: None, storage })
+            as u32)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, id: Id) -> Operation {
+        self.0.remove(id.0 as usize)
+    }
+}
+
+impl std::ops::Index<Id> for Operations {
+    type Output = Operation;
+
+    #[inline(always)]
+    fn index(&self, id: Id) -> &Operation {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<Id> for Operations {
+    #[inline(always)]
+    fn index_mut(&mut self, id: Id) -> &mut Operation {
+        &mut self.0[id.0 as usize]
+    }
+}

@@ -1,0 +1,200 @@
+//! The receiving side of the protocol: matching, and buffering what comes early.
+
+use crate::direct::Copy;
+use crate::envelope::{Envelope, Status};
+use crate::exchange::Exchange;
+use crate::frame::{CREDIT, Kind, Offer, charge};
+use crate::link::Incoming;
+use crate::operation::{Fate, Id, Stage};
+use rampion_datatype::Buffer;
+use rampion_transport::{Header, Peer, SHORT};
+
+/// How much a rank buffers, over all senders, beyond their credit.
+const GRANT_LIMIT: usize = 64 << 20;
+
+/// A message that has arrived and has not been received.
+pub struct Arrival {
+    from: Peer,
+    kind: Kind,
+    token: u32,
+    status: Status,
+    body: Body,
+}
+
+enum Body {
+    Short([u8; SHORT]),
+    /// In this operation's own storage, or on its way there.
+    Held(Id),
+    WithSender(Offer),
+}
+
+impl Arrival {
+    pub fn status(&self) -> Status {
+        self.status
+    }
+}
+
+/// A receive that has accepted an offer.
+#[derive(Clone, Copy)]
+pub struct Awaited {
+    pub id: Id,
+    /// Whether all that is missing is the part that the sender is writing.
+    pub assisted: bool,
+}
+
+impl Exchange {
+    #[inline(always)]
+    pub fn receive(&mut self, pattern: Envelope, buffer: Buffer) -> Id {
+        let id = self.operations.add(Stage::Filling, buffer);
+        match self.unexpected.oldest_accepted_by(&pattern) {
+            None => self.operations[id].stage = Stage::Posted(self.posted.push(pattern, id)),
+            Some(position) => {
+                let arrival = self.unexpected.remove(position);
+                self.receive_arrival(id, arrival);
+            }
+        }
+        id
+    }
+
+    #[inline(never)]
+    pub fn receive_arrival(&mut self, id: Id, Arrival { from, kind, token, status, body }: Arrival) {
+        self.matched(id, from, kind, token, status);
+        match body {
+            Body::Short(bytes) => {
+                self.operations[id].fill(0, &bytes[..status.bytes]);
+                self.complete(id);
+            }
+            Body::Held(holder) => {
+                self.granted -= if kind == Kind::Plea { charge(status.bytes) } else { 0 };
+                self.destine(holder, Fate::HandedTo(id));
+            }
+            Body::WithSender(offer) => self.accept(id, from, kind, token, offer),
+        }
+    }
+
+    #[inline(always)]
+    fn take_posted(&mut self, envelope: &Envelope) -> Option<Id> {
+        self.posted.oldest_accepting(envelope).map(|position| self.posted.remove(position))
+    }
+
+    #[inline(always)]
+    fn matched(&mut self, id: Id, from: Peer, kind: Kind, token: u32, status: Status) {
+        let operation = &mut self.operations[id];
+        (operation.stage, operation.status, operation.length) = (Stage::Filling, status, status.bytes);
+        if kind == Kind::SynchronousMessage {
+            operation.receipt = Some((from, token));
+        }
+        if !matches!(kind, Kind::Offer | Kind::Plea) {
+            self.refund(from, status.bytes);
+        }
+    }
+
+    #[inline(always)]
+    fn refund(&mut self, to: Peer, length: usize) {
+        let owed = &mut self.links.to(to).owed;
+        *owed += charge(length);
+        if *owed >= CREDIT / 4 {
+            let credit = std::mem::take(owed);
+            self.answer(to, Kind::Credit, credit as u32);
+        }
+    }
+
+    /// A message whose data follows its header.
+    #[inline(always)]
+    pub fn on_message(&mut self, from: Peer, kind: Kind, header: &Header, length: usize, piece: &[u8]) {
+        let envelope = Envelope::of(header);
+        match self.take_posted(&envelope) {
+            Some(id) => {
+                self.matched(id, from, kind, header.token, Status::of(&envelope, length));
+                self.fill(from, Incoming { target: Some(id), offset: 0, length }, piece);
+            }
+            None => self.keep_message(from, kind, header, length, piece),
+        }
+    }
+
+    #[inline(never)]
+    fn keep_message(&mut self, from: Peer, kind: Kind, header: &Header, length: usize, piece: &[u8]) {
+        let body = if length <= SHORT {
+            let mut bytes = [0; SHORT];
+            bytes[..length].copy_from_slice(piece);
+            Body::Short(bytes)
+        } else {
+            let holder = self.add_holder(length);
+            self.fill(from, Incoming { target: Some(holder), offset: 0, length }, piece);
+            Body::Held(holder)
+        };
+        let envelope = Envelope::of(header);
+        let status = Status::of(&envelope, length);
+        self.unexpected.push(envelope, Arrival { from, kind, token: header.token, status, body });
+    }
+
+    fn add_holder(&mut self, length: usize) -> Id {
+        let holder = self.operations.add(Stage::Filling, Buffer::EMPTY);
+        self.operations[holder].own_storage(length);
+        holder
+    }
+
+    pub fn on_offer(&mut self, from: Peer, kind: Kind, header: &Header, offer: Offer) {
+        let (envelope, length, token) = (Envelope::of(header), offer.length as usize, header.token);
+        let status = Status::of(&envelope, length);
+        if let Some(id) = self.take_posted(&envelope) {
+            self.matched(id, from, kind, token, status);
+            return self.accept(id, from, kind, token, offer);
+        }
+        let granted = kind == Kind::Plea && self.granted + charge(length) <= GRANT_LIMIT;
+        let body = if granted || kind == Kind::Loan {
+            self.granted += if granted { charge(length) } else { 0 };
+            let holder = self.add_holder(length);
+            self.accept(holder, from, kind, token, offer);
+            Body::Held(holder)
+        } else {
+            Body::WithSender(offer)
+        };
+        self.unexpected.push(envelope, Arrival { from, kind, token, status, body });
+    }
+
+    fn accept(&mut self, id: Id, from: Peer, kind: Kind, token: u32, offer: Offer) {
+        self.awaited.insert((from, token), Awaited { id, assisted: false });
+        if offer.place.0 == 0 {
+            self.answer(from, Kind::Stream, token);
+        } else {
+            self.copies.push_back(Copy::Fetch { from, token, offer, on_loan: kind == Kind::Loan });
+        }
+    }
+
+    /// Stores a piece of the frame that is coming from a peer.
+    #[inline(always)]
+    pub fn fill(&mut self, from: Peer, incoming: Incoming, piece: &[u8]) {
+        if let Some(id) = incoming.target {
+            self.operations[id].fill(incoming.offset, piece);
+        }
+        self.filled(from, incoming, piece.len());
+    }
+
+    #[inline(always)]
+    pub fn filled(&mut self, from: Peer, mut incoming: Incoming, bytes: usize) {
+        incoming.offset += bytes;
+        if incoming.offset < incoming.length {
+            self.links.to(from).incoming = incoming;
+        } else if let Some(id) = incoming.target {
+            self.complete(id);
+        }
+    }
+
+    pub fn on_recall(&mut self, from: Peer, token: u32) {
+        let recallable = |arrival: &Arrival| match arrival.body {
+            Body::WithSender(_) => true,
+            Body::Short(_) | Body::Held(_) => arrival.kind == Kind::SynchronousMessage,
+        };
+        let found = self.unexpected.iter().find(|(_, _, it)| (it.from, it.token) == (from, token) && recallable(it));
+        let Some((position, ..)) = found else { return };
+        let arrival = self.unexpected.remove(position);
+        if let Body::Held(holder) = arrival.body {
+            self.destine(holder, Fate::Dropped);
+        }
+        if arrival.kind == Kind::SynchronousMessage {
+            self.refund(from, arrival.status.bytes);
+        }
+        self.answer(from, Kind::Recalled, token);
+    }
+}

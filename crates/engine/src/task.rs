@@ -1,0 +1,126 @@
+//! Running `async fn`s, which is how collectives and every other multi-step operation are written.
+//!
+//! There are no wakers: progress polls every task. So a future may wait for anything, such as a word of shared memory,
+//! provided that whoever changes it rings this rank's bell.
+
+use crate::Engine;
+use crate::envelope::{Envelope, Mode, Status};
+use crate::operation::{Id, Stage, Ticket};
+use rampion_base::Result;
+use rampion_datatype::Buffer;
+use rampion_transport::Peer;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+
+pub struct Task {
+    id: Id,
+    future: Pin<Box<dyn Future<Output = Result<Status>>>>,
+}
+
+#[inline(always)]
+fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(Waker::noop()))
+}
+
+impl Engine {
+    /// Runs a future to its end, on this stack.
+    #[inline(always)]
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        let mut future = pin!(future);
+        self.wait_for(|| match poll(future.as_mut()) {
+            Poll::Ready(output) => Some(output),
+            Poll::Pending => None,
+        })
+    }
+
+    /// Starts a future now, and leaves the rest of it to progress.
+    pub fn spawn(&self, future: impl Future<Output = Result<Status>> + 'static) -> Ticket {
+        let id = self.state.borrow_mut().exchange.operations.add(Stage::Task, Buffer::EMPTY);
+        self.advance(Task { id, future: Box::pin(future) });
+        Ticket(id)
+    }
+
+    /// A task is off the list while it runs, since it may call the program, and the program may call MPI.
+    #[inline(never)]
+    pub(crate) fn advance_tasks(&self) -> bool {
+        let (count, mut finished) = (self.tasks.borrow().len(), false);
+        for _ in 0..count {
+            let Some(task) = self.tasks.borrow_mut().pop_front() else { break };
+            finished |= self.advance(task);
+        }
+        finished
+    }
+
+    fn advance(&self, mut task: Task) -> bool {
+        let Poll::Ready(result) = poll(task.future.as_mut()) else {
+            self.tasks.borrow_mut().push_back(task);
+            return false;
+        };
+        drop(task.future);
+        let exchange = &mut self.state.borrow_mut().exchange;
+        match result {
+            Ok(status) => exchange.operations[task.id].status = status,
+            Err(error) => exchange.operations[task.id].error = Some(error),
+        }
+        exchange.complete(task.id);
+        true
+    }
+
+    /// Starts a standard send now, to be awaited.
+    #[inline]
+    pub fn sending(&self, to: Peer, envelope: Envelope, data: &Buffer) -> Transfer<'_> {
+        Transfer { engine: self, ticket: self.send(to, envelope, data, Mode::Standard) }
+    }
+
+    /// Posts a receive now, to be awaited.
+    #[inline]
+    pub fn receiving(&self, pattern: Envelope, buffer: Buffer) -> Transfer<'_> {
+        self.transfer(self.receive(pattern, buffer))
+    }
+
+    #[inline]
+    pub fn transfer(&self, ticket: Ticket) -> Transfer<'_> {
+        Transfer { engine: self, ticket: Some(ticket) }
+    }
+}
+
+/// A send or receive that is under way. Once it is dropped, done or not, the engine leaves its buffer alone.
+#[must_use]
+pub struct Transfer<'a> {
+    engine: &'a Engine,
+    ticket: Option<Ticket>,
+}
+
+impl Transfer<'_> {
+    /// Whether awaiting it would return at once.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.ticket.as_ref().is_none_or(|ticket| self.engine.is_done(ticket))
+    }
+}
+
+impl Future for Transfer<'_> {
+    type Output = Result<Status>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
+        if !self.is_done() {
+            return Poll::Pending;
+        }
+        Poll::Ready(self.ticket.take().map_or(Ok(Status::EMPTY), |ticket| self.engine.finish(ticket).into_result()))
+    }
+}
+
+impl Drop for Transfer<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket.take() {
+            self.engine.abandon(ticket);
+        }
+    }
+}
+
+/// Awaits a condition, which is checked at every progress.
+pub async fn until(mut holds: impl FnMut() -> bool) {
+    std::future::poll_fn(|_| if holds() { Poll::Ready(()) } else { Poll::Pending }).await;
+}

@@ -1,0 +1,163 @@
+//! Progress, and the one way to wait: spin, then offer the core to others, then sleep on the doorbell.
+
+use crate::{Engine, State};
+use rampion_os::lock;
+use rampion_transport::News;
+use std::time::{Duration, Instant};
+
+/// Some tens of microseconds.
+const POLLS_BEFORE_YIELDING: u32 = 4096;
+/// Long enough that waking adds a few percent to a wait at most.
+const TIME_BEFORE_SLEEPING: Duration = Duration::from_millis(2);
+/// A wake-up can be lost only just as a sleep starts, so the first is short and each later one longer.
+const FIRST_SLEEP: Duration = Duration::from_micros(200);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// How long a wait has seen nothing move.
+#[derive(Default)]
+struct Lull {
+    polls: u32,
+    yielding_since: Option<Instant>,
+    last_sleep: Duration,
+}
+
+impl Engine {
+    /// Advances everything that can advance, and returns whether anything did.
+    #[inline(never)]
+    pub fn progress(&self) -> bool {
+        let mut moved = {
+            let State { transports, exchange } = &mut *self.state.borrow_mut();
+            transports.poll(exchange) | exchange.catch_up(transports)
+        };
+        if !self.tasks.borrow().is_empty() {
+            moved |= self.advance_tasks();
+        }
+        moved |= self.stirred.take();
+        if moved {
+            self.rouse();
+        }
+        moved
+    }
+
+    /// Tells waits that something moved which the engine cannot see, such as a step of a shared-memory collective.
+    #[inline]
+    pub fn stir(&self) {
+        self.stirred.set(true);
+        self.rouse();
+    }
+
+    /// Wakes this process's sleeping threads, to look at their conditions again.
+    #[inline(always)]
+    pub(crate) fn rouse(&self) {
+        if self.sleepers.get() > 0 {
+            self.neighbours.bell().ring(News::Arrival);
+        }
+    }
+
+    /// One step of a program's own polling loop.
+    #[inline]
+    pub fn test_for<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+        ready().or_else(|| {
+            if !self.progress() {
+                self.tested_in_vain();
+            }
+            ready()
+        })
+    }
+
+    fn tested_in_vain(&self) {
+        self.vain_tests.set(self.vain_tests.get().wrapping_add(1));
+        if self.vain_tests.get().is_multiple_of(POLLS_BEFORE_YIELDING) {
+            self.withdraw_loans();
+        }
+        if self.neighbours.crowded() {
+            lock::unlocked(std::thread::yield_now);
+        }
+    }
+
+    #[inline(always)]
+    pub fn wait_until(&self, mut holds: impl FnMut() -> bool) {
+        self.wait_for(|| holds().then_some(()));
+    }
+
+    /// Makes progress until `ready` gives a value. Other threads may use MPI meanwhile.
+    #[inline(always)]
+    pub fn wait_for<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
+        let mut lull = Lull::default();
+        let mut armed = None;
+        loop {
+            if let Some(value) = ready() {
+                if armed.is_some() {
+                    self.disarm();
+                }
+                return value;
+            }
+            if let Some(armed) = armed.take() {
+                self.sleep(armed, &mut lull);
+            } else if self.progress() {
+                lull = Lull::default();
+            } else if lull.polls < POLLS_BEFORE_YIELDING && !self.neighbours.crowded() && !lock::wanted() {
+                lull.polls += 1;
+            } else {
+                armed = self.rest(&mut lull);
+            }
+        }
+    }
+
+    /// Yields, or if the lull has been long, arms the bell for a sleep.
+    #[inline(never)]
+    fn rest(&self, lull: &mut Lull) -> Option<Arming> {
+        if lull.yielding_since.get_or_insert_with(Instant::now).elapsed() < TIME_BEFORE_SLEEPING {
+            lock::unlocked(std::thread::yield_now);
+            return None;
+        }
+        self.withdraw_loans();
+        let wants_space = self.wants_space();
+        let armed = self.neighbours.bell().arm(wants_space);
+        let delivered = {
+            let State { transports, exchange } = &mut *self.state.borrow_mut();
+            transports.poll_before_sleep(exchange)
+        };
+        self.stirred.set(self.stirred.get() || delivered);
+        if self.progress() {
+            *lull = Lull::default();
+            self.disarm();
+            return None;
+        }
+        Some(Arming { armed, wants_space })
+    }
+
+    #[cold]
+    fn sleep(&self, arming: Arming, lull: &mut Lull) {
+        // The last look at the condition may itself have done something.
+        if !self.stirred.get() && arming.wants_space == self.wants_space() {
+            lull.last_sleep = (lull.last_sleep * 8).clamp(FIRST_SLEEP, LONGEST_SLEEP);
+            let bell = self.neighbours.bell();
+            self.sleepers.set(self.sleepers.get() + 1);
+            lock::unlocked(|| bell.sleep(arming.armed, lull.last_sleep));
+            self.sleepers.set(self.sleepers.get() - 1);
+        }
+        self.disarm();
+    }
+
+    fn disarm(&self) {
+        if self.sleepers.get() == 0 {
+            self.neighbours.bell().disarm();
+        }
+    }
+
+    fn wants_space(&self) -> bool {
+        !self.state.borrow().exchange.behind.is_empty()
+    }
+
+    fn withdraw_loans(&self) {
+        let State { transports, exchange } = &mut *self.state.borrow_mut();
+        exchange.withdraw_loans(transports);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Arming {
+    armed: rampion_transport::Armed,
+    wants_space: bool,
+}
