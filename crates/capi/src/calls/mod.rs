@@ -1,0 +1,9 @@
+//! The body of each MPI function. The crate's header says how to write one.
+
+pub mod codes;
+
+pub mod library;
+
+pub mod status;
+
+pub mod tools;

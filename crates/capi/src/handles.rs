@@ -1,0 +1,226 @@
+//! The tables that turn ids into objects.
+//!
+//! A live id is five bits of kind, five of generation and 22 of index. A predefined id is a small index, whose entry is
+//! filled on first use. An object has one id however often it is handed out, and each handing out is freed once.
+
+use crate::abi::{Constant, Kind, PREFIX_SHIFT};
+use rampion_base::{Result, ensure, error};
+use rampion_os::lock::Held;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+const INDEX_BITS: u32 = 22;
+const INDEX: u32 = (1 << INDEX_BITS) - 1;
+const GENERATION: u32 = ((1 << PREFIX_SHIFT) - 1) & !INDEX;
+
+/// What a handle stands for. [`stored!`](crate::stored) writes all but the last two items.
+pub trait Object: Sized + 'static {
+    const KIND: Kind;
+
+    fn table(held: &Held) -> &Table<Self>;
+
+    /// For an `Rc`: its address, and another reference.
+    fn shared(&self) -> Option<(usize, Self)> {
+        None
+    }
+
+    /// The object behind a constant of this kind, other than the null handle.
+    fn predefined(_: &Held, constant: Constant) -> Result<Self> {
+        Err(error!(Intern, "{} has no object", constant.name()))
+    }
+
+    /// The inverse of [`predefined`](Self::predefined).
+    fn constant(&self) -> Option<Constant> {
+        None
+    }
+}
+
+/// The start of an `impl Object`: `stored!(Request: Request)`, or `stored!(Comm: Rc<Comm>, shared)`.
+#[macro_export]
+macro_rules! stored {
+    ($kind:ident: $object:ty) => {
+        const KIND: $crate::Kind = $crate::Kind::$kind;
+
+        #[inline(always)]
+        fn table(held: &rampion_os::lock::Held) -> &$crate::Table<Self> {
+            static TABLE: rampion_os::lock::Locked<$crate::Table<$object>> =
+                // SAFETY: objects leave the table only for bodies, which run under the lock.
+                unsafe { rampion_os::lock::Locked::new($crate::Table::new()) };
+            TABLE.get(held)
+        }
+    };
+    ($kind:ident: $object:ty, shared) => {
+        $crate::stored!($kind: $object);
+
+        #[inline(always)]
+        fn shared(&self) -> Option<(usize, Self)> {
+            Some((std::rc::Rc::as_ptr(self).addr(), self.clone()))
+        }
+    };
+}
+
+struct Entry<T> {
+    id: u32,
+    /// How many times the program has yet to free it.
+    handed_out: u32,
+    object: Option<T>,
+}
+
+struct Entries<T> {
+    all: Vec<Entry<T>>,
+    vacant: Vec<u32>,
+    by_address: BTreeMap<usize, u32>,
+}
+
+pub struct Table<T>(RefCell<Entries<T>>);
+
+impl<T: Object> Entries<T> {
+    #[inline(always)]
+    fn find(&mut self, id: u32) -> Option<&mut Entry<T>> {
+        self.all.get_mut((id & INDEX) as usize).filter(|entry| entry.id == id)
+    }
+
+    fn reserve_predefined(&mut self) {
+        let ids = self.all.len() as u32..T::KIND.predefined().len() as u32;
+        self.all.extend(ids.map(|id| Entry { id, handed_out: 0, object: None }));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self) -> Result<u32> {
+        self.reserve_predefined();
+        let index = self.all.len() as u32;
+        ensure!(index <= INDEX, NoMem, "{index} {} handles are in use, which is the limit; free some", T::KIND.noun());
+        self.all.push(Entry { id: T::KIND.prefix() | index, handed_out: 0, object: None });
+        Ok(index)
+    }
+}
+
+impl<T: Object> Table<T> {
+    #[expect(clippy::new_without_default, reason = "tables are statics")]
+    pub const fn new() -> Self {
+        Self(RefCell::new(Entries { all: Vec::new(), vacant: Vec::new(), by_address: BTreeMap::new() }))
+    }
+
+    /// Runs `visit`, which must not use this table, on a live object. Gives `visit` back if there is none.
+    #[inline(always)]
+    pub(crate) fn with<R, F: FnOnce(&mut T) -> R>(&self, id: u32, visit: F) -> Result<R, F> {
+        match self.0.borrow_mut().find(id).and_then(|entry| entry.object.as_mut()) {
+            Some(object) => Ok(visit(object)),
+            None => Err(visit),
+        }
+    }
+
+    pub(crate) fn load_predefined(&self, held: &Held, id: u32) -> Result {
+        let object = T::predefined(held, T::KIND.predefined()[id as usize])?;
+        let entries = &mut *self.0.borrow_mut();
+        entries.reserve_predefined();
+        entries.by_address.extend(object.shared().map(|(address, _)| (address, id)));
+        entries.all[id as usize].object = Some(object);
+        Ok(())
+    }
+
+    /// The id that the program already has for this object.
+    pub(crate) fn known_id(&self, object: &T) -> Option<u32> {
+        let known = self.0.borrow().by_address.get(&object.shared()?.0).copied();
+        known.or_else(|| predefined_id(object))
+    }
+
+    #[inline(always)]
+    pub(crate) fn hand_out(&self, object: T) -> Result<u32> {
+        let address = object.shared().map(|(address, _)| address);
+        if let Some(id) = if address.is_some() { self.known_id(&object) } else { predefined_id(&object) } {
+            if let Some(entry) = self.0.borrow_mut().find(id) {
+                entry.handed_out = entry.handed_out.saturating_add(1);
+            }
+            return Ok(id);
+        }
+        let entries = &mut *self.0.borrow_mut();
+        let index = entries.vacant.pop().map_or_else(|| entries.grow(), Ok)?;
+        let entry = &mut entries.all[index as usize];
+        entry.handed_out = 1;
+        // The entry was vacant, so there is nothing to drop.
+        std::mem::forget(entry.object.replace(object));
+        if let Some(address) = address {
+            entries.by_address.insert(address, entry.id);
+        }
+        Ok(entry.id)
+    }
+
+    /// Frees a live id once, and gives its object.
+    #[inline(always)]
+    pub(crate) fn take_back(&self, id: u32) -> Option<T> {
+        let entries = &mut *self.0.borrow_mut();
+        let entry = entries.find(id).filter(|_| id > INDEX)?;
+        if let Some((address, object)) = entry.object.as_ref()?.shared() {
+            entry.handed_out -= 1;
+            if entry.handed_out > 0 {
+                return Some(object);
+            }
+            entries.by_address.remove(&address);
+        }
+        entries.vacant.push(id & INDEX);
+        let entry = &mut entries.all[(id & INDEX) as usize];
+        entry.id = id & !GENERATION | id.wrapping_add(1 << INDEX_BITS) & GENERATION;
+        entry.object.take()
+    }
+
+    pub(crate) fn is_last(&self, id: u32) -> bool {
+        id > INDEX && self.0.borrow_mut().find(id).is_some_and(|entry| entry.handed_out == 1)
+    }
+}
+
+#[inline(always)]
+fn predefined_id<T: Object>(object: &T) -> Option<u32> {
+    let constant = object.constant()?;
+    Some(constant as u32 - T::KIND.predefined()[0] as u32)
+}
+
+/// Drops the table's references to predefined objects, so that the next use asks for them again.
+pub fn forget_predefined<T: Object>(held: &Held) {
+    let forgotten: Vec<_> = {
+        let entries = &mut *T::table(held).0.borrow_mut();
+        entries.by_address.retain(|_, id| *id > INDEX);
+        entries.all.iter_mut().take(T::KIND.predefined().len()).filter_map(|entry| entry.object.take()).collect()
+    };
+    drop(forgotten);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::rc::Rc;
+
+    impl Object for u64 {
+        stored!(Request: u64);
+    }
+
+    impl Object for Rc<u64> {
+        stored!(Comm: Rc<u64>, shared);
+    }
+
+    #[test]
+    fn a_million_handles_are_distinct_and_go_stale() {
+        let table = Table::<u64>::new();
+        let ids: Vec<_> = (0..1_000_000).map(|value| table.hand_out(value).unwrap()).collect();
+        for (value, &id) in (0..).zip(&ids) {
+            assert_eq!(table.take_back(id), Some(value));
+        }
+        for _ in 0..31 {
+            let id = table.hand_out(7).unwrap();
+            assert_eq!(id & INDEX, ids[999_999] & INDEX);
+            assert!(table.with(ids[999_999], |_| ()).is_err());
+            assert_eq!((table.take_back(id), table.take_back(id)), (Some(7), None));
+        }
+    }
+
+    #[test]
+    fn an_object_keeps_its_id_until_each_copy_is_freed() {
+        let (table, object) = (Table::new(), Rc::new(5));
+        let id = table.hand_out(object.clone()).unwrap();
+        assert_eq!(table.hand_out(object.clone()).unwrap(), id);
+        assert!(!table.is_last(id) && table.take_back(id).is_some());
+        assert!(table.is_last(id) && table.take_back(id).is_some());
+        assert_eq!((table.take_back(id), table.known_id(&object), Rc::strong_count(&object)), (None, None, 1));
+    }
+}

@@ -1,0 +1,129 @@
+//! `mpicc` and `mpicxx`: the system's compiler, with Rampion's header and library added.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+impl Language {
+    /// The wrapper's name, the ending of the variables that choose the compiler, and the default.
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::C => ("mpicc", "CC", "cc"),
+            Self::Cxx => ("mpicxx", "CXX", "c++"),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Action {
+    Run(Vec<OsString>),
+    Print(Vec<OsString>),
+    Version,
+}
+
+/// Becomes the compiler, or answers one of the `-show` questions. `args` lacks the wrapper's own name.
+pub fn compile(prefix: &Path, language: Language, args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let (wrapper, variable, default) = language.names();
+    let chosen =
+        ["RAMPION", "OMPI", "MPICH"].iter().filter_map(|owner| std::env::var(format!("{owner}_{variable}")).ok());
+    let compiler = chosen.into_iter().find(|command| !command.trim().is_empty()).unwrap_or(default.to_owned());
+    let line = match plan(prefix, &compiler, args.into_iter().collect()) {
+        Action::Run(command) => {
+            let error = Command::new(&command[0]).args(&command[1..]).exec();
+            eprintln!("{wrapper}: cannot run {}: {error}; set RAMPION_{variable} to a compiler", command[0].display());
+            return ExitCode::from(127);
+        }
+        Action::Print(words) => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
+        Action::Version => format!("{wrapper}: Rampion {} (MPI 5.0)", env!("CARGO_PKG_VERSION")),
+    };
+    if writeln!(io::stdout(), "{line}").is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// `--showme:link`, `-link_info` and the like, each in one spelling.
+fn question(argument: &OsStr) -> Option<String> {
+    let name = argument.to_str()?.strip_prefix('-')?.trim_start_matches('-').replace('_', "-");
+    let known = ["show", "showme", "compile-info", "link-info", "show-compile-info", "show-link-info"];
+    (known.contains(&&*name) || name.starts_with("showme:")).then_some(name)
+}
+
+fn plan(prefix: &Path, compiler: &str, mut args: Vec<OsString>) -> Action {
+    let asked = args.iter().find_map(|argument| question(argument));
+    args.retain(|argument| question(argument).is_none());
+    let (include, lib) = (prefix.join("include").into_os_string(), prefix.join("lib").into_os_string());
+    let flag = |name: &str, path: &OsStr| [name.as_ref(), path].join(OsStr::new(""));
+    let compiler: Vec<OsString> = compiler.split_whitespace().map(Into::into).collect();
+    let compile = vec![flag("-I", &include)];
+    // A RUNPATH, unlike an RPATH, yields to the LD_LIBRARY_PATH of whichever install launches the program.
+    let link = vec![flag("-L", &lib), flag("-Wl,-rpath,", &lib), "-Wl,--enable-new-dtags".into(), "-lmpi_abi".into()];
+
+    let has = |flags: &[&str]| args.iter().any(|argument| flags.iter().any(|flag| argument == flag));
+    let stops_early = has(&["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"]);
+    // With a library and no input, `cc -v` would try to link.
+    let has_input =
+        has(&["-"]) || args.iter().any(|it| !matches!(it.as_encoded_bytes(), [b'-', second, ..] if *second != b'l'));
+    let whole = |links: bool| [&compiler[..], &compile, &args, if links { &link } else { &[] }].concat();
+    Action::Print(match asked.as_deref() {
+        None => return Action::Run(whole(has_input && !stops_early)),
+        Some("showme:version") => return Action::Version,
+        Some("showme:compile" | "show-compile-info") => compile,
+        Some("showme:link" | "show-link-info") => link,
+        Some("showme:command") => compiler,
+        Some("showme:incdirs") => vec![include],
+        Some("showme:libdirs") => vec![lib],
+        Some("showme:libs") => vec!["mpi_abi".into()],
+        Some("compile-info") => whole(false),
+        Some(_) => whole(!stops_early),
+    })
+}
+
+/// A word that a shell reads back as it is.
+fn quoted(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_%".contains(c));
+    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINK: &str = "-L/p/lib -Wl,-rpath,/p/lib -Wl,--enable-new-dtags -lmpi_abi";
+
+    fn words(line: &str) -> Vec<OsString> {
+        line.split_whitespace().map(Into::into).collect()
+    }
+
+    fn planned(line: &str) -> Action {
+        plan("/p".as_ref(), "ccache gcc", words(line))
+    }
+
+    #[test]
+    fn the_library_is_added_only_to_a_link() {
+        assert_eq!(planned("a.c -o a"), Action::Run(words(&format!("ccache gcc -I/p/include a.c -o a {LINK}"))));
+        assert_eq!(planned("-c a.c"), Action::Run(words("ccache gcc -I/p/include -c a.c")));
+        assert_eq!(planned("-v"), Action::Run(words("ccache gcc -I/p/include -v")));
+    }
+
+    #[test]
+    fn both_peers_questions_are_answered() {
+        assert_eq!(planned("--showme:compile"), Action::Print(words("-I/p/include")));
+        assert_eq!(planned("-showme:link"), Action::Print(words(LINK)));
+        assert_eq!(planned("-compile_info"), Action::Print(words("ccache gcc -I/p/include")));
+        assert_eq!(planned("-link-info"), Action::Print(words(&format!("ccache gcc -I/p/include {LINK}"))));
+        assert_eq!(planned("-show"), planned("-link-info"));
+        assert_eq!(planned("--showme:version"), Action::Version);
+    }
+
+    #[test]
+    fn printed_words_stay_text() {
+        assert_eq!(quoted("-DX=$(it's)".as_ref()), r"'-DX=$(it'\''s)'");
+    }
+}

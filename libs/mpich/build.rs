@@ -1,0 +1,3 @@
+fn main() {
+    rampion_codegen::library(rampion_codegen::spec::Abi::Mpich);
+}

@@ -1,0 +1,82 @@
+//! Builds Rampion and lays out a relocatable tree.
+
+use crate::{cargo, root, run, target};
+use anyhow::{Context, Result};
+use rampion_codegen::spec::Abi;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The names that the one binary answers to.
+const COMMANDS: &[&str] = &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+
+/// The other SONAMEs of an ABI, and the C source of each. Each file needs the ABI's real library.
+const COMPANIONS: &[(Abi, &str, &str)] = &[
+    (Abi::Mpich, "libmpich.so.12", "/dev/null"),
+    (Abi::Mpich, "libmpi.so.0", "/dev/null"),
+    (Abi::OpenMpi, "libmpi_cxx.so.40", "libs/openmpi/cxx.c"),
+];
+
+pub struct Build {
+    pub dev: bool,
+    pub abis: Vec<Abi>,
+}
+
+impl Build {
+    pub fn install(&self, prefix: &Path) -> Result<()> {
+        let (bin, lib) = (prefix.join("bin"), prefix.join("lib"));
+        let packages = self.abis.iter().map(|abi| format!("--package=rampion-{}", abi.name()));
+        let profile = if self.dev { "dev" } else { "release" };
+        run(cargo().args(["build", "--profile", profile, "--package=rampion-cli"]).args(packages))?;
+        run(cargo()
+            .args(["rustc", "--quiet", "--profile=audit", "--package=rampion-audit", "--features=auditor"])
+            .args(["--crate-type=cdylib", "--", "-Clink-arg=-nostartfiles", "-Clink-arg=-Wl,-z,defs"]))?;
+        let built = target().join(if self.dev { "debug" } else { "release" });
+
+        copy(&built.join("rampion"), &bin.join("rampion"))?;
+        for command in COMMANDS {
+            symlink("rampion", vacant(&bin.join(command))?)?;
+        }
+        write(&prefix.join("include/mpi.h"), &rampion_codegen::header())?;
+        copy(&target().join("audit").join(rampion_audit::FILE_NAME), &lib.join(rampion_audit::FILE_NAME))?;
+        for &abi in &self.abis {
+            copy(&built.join(format!("librampion_{}.so", abi.name())), &lib.join(abi.soname()))?;
+            for (_, soname, source) in COMPANIONS.iter().filter(|companion| companion.0 == abi) {
+                run(Command::new("cc")
+                    .args(["-shared", "-fPIC", "-O2", "-nostartfiles", "-xc"])
+                    .arg(root().join(source))
+                    .args(["-xnone", &format!("-Wl,-soname,{soname},-rpath,$ORIGIN,--no-as-needed")])
+                    .arg(lib.join(abi.soname()))
+                    .arg("-o")
+                    .arg(vacant(&lib.join(soname))?))?;
+            }
+        }
+        symlink(Abi::Standard.soname(), vacant(&lib.join("libmpi_abi.so"))?)?;
+        // A linker script, so that `-lmpi` matches mpi.h, while mpi4py fails to open it and goes on to libmpi.so.12.
+        write(&lib.join("libmpi.so"), &format!("INPUT({})\n", Abi::Standard.soname()))?;
+        for name in ["rampion", "mpi", "mpi-c", "mpi-cxx"] {
+            let text = include_str!("mpi.pc.in").replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+            write(&lib.join(format!("pkgconfig/{name}.pc")), &text)?;
+        }
+        Ok(())
+    }
+}
+
+/// Clears the way for a new file. Writing into the old one would crash the jobs that have it mapped.
+fn vacant(path: &Path) -> Result<PathBuf> {
+    let folder = path.parent().expect("an installed file is in a folder");
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    if path.symlink_metadata().is_ok() {
+        fs::remove_file(path).with_context(|| format!("cannot replace {}", path.display()))?;
+    }
+    Ok(path.to_owned())
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    fs::copy(from, vacant(to)?).map(drop).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(vacant(path)?, text).with_context(|| format!("cannot write {}", path.display()))
+}

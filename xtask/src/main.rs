@@ -1,0 +1,96 @@
+//! `cargo xtask`: everything that building Rampion takes beyond `cargo build`.
+
+mod install;
+
+use anyhow::{Context, Result, bail, ensure};
+use install::Build;
+use rampion_codegen::spec::Abi;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+const USAGE: &str = "\
+usage: cargo xtask install --prefix DIR    build, and lay out a relocatable tree
+       cargo xtask demo                    compute pi on 4 ranks
+
+  --dev         a quick, unoptimized build
+  --abi NAME    only this ABI: standard, mpich or openmpi. May be repeated";
+
+fn main() -> ExitCode {
+    dispatch().map_or_else(
+        |error| {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn dispatch() -> Result<()> {
+    let (mut build, mut prefix, mut words) = (Build { dev: false, abis: Vec::new() }, None, Vec::new());
+    let mut args = std::env::args().skip(1);
+    while let Some(argument) = args.next() {
+        let (flag, attached) = argument.split_once('=').map_or((&*argument, None), |(flag, value)| (flag, Some(value)));
+        let mut value = || attached.map(str::to_owned).or_else(|| args.next()).context(format!("{flag} needs a value"));
+        match flag {
+            "--dev" => build.dev = true,
+            "--prefix" => prefix = Some(std::path::absolute(value()?)?),
+            "--abi" => {
+                let name = value()?;
+                let abi = Abi::ALL.into_iter().find(|abi| abi.name() == name);
+                build.abis.push(abi.with_context(|| format!("--abi is {name}, not standard, mpich or openmpi"))?);
+            }
+            "-h" | "--help" => words.insert(0, "help".to_owned()),
+            _ if flag.starts_with('-') => bail!("unknown flag {flag}\n{USAGE}"),
+            _ => words.push(argument),
+        }
+    }
+    if build.abis.is_empty() {
+        build.abis = Abi::ALL.into();
+    }
+    match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["install"] => build.install(&prefix.context("install needs --prefix DIR")?),
+        ["demo"] => demo(&Build { abis: vec![Abi::Standard], ..build }),
+        ["help", ..] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown command\n{USAGE}"),
+    }
+}
+
+fn demo(build: &Build) -> Result<()> {
+    let prefix = target().join("demo");
+    build.install(&prefix)?;
+    let program = prefix.join("pi");
+    run(Command::new(prefix.join("bin/mpicc")).arg("-O2").arg(root().join("examples/pi.c")).arg("-o").arg(&program))?;
+    run(Command::new(prefix.join("bin/mpiexec")).args(["-n", "4"]).arg(program))
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+}
+
+/// Cargo's output folder, where this program is `debug/xtask`.
+fn target() -> PathBuf {
+    let program = std::env::current_exe().expect("Linux knows a process's executable");
+    program.ancestors().nth(2).expect("xtask runs from Cargo's output folder").to_owned()
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(root());
+    // `cargo run` sets these for xtask, and build scripts that watch them would run again.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let words = || command.get_args().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    ensure!(status.success(), "`{} {}` failed ({status})", command.get_program().display(), words());
+    Ok(())
+}
