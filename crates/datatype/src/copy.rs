@@ -4,10 +4,11 @@
 //! moves of 16. A [`Pass`] makes up to four such moves in each of many rows, in a loop compiled for that width and
 //! number. One pass serves a vector or a small struct; a larger struct takes several over each cache-sized tile.
 //!
-//! `PACK` is the direction: true from the layout to packed bytes, false the other way.
+//! `PACK` is the direction: true from the layout to packed bytes, false the other way. The recursive functions inline
+//! their helpers only when optimised, because otherwise their frames grow too large for the deepest types.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{iter, ptr};
 
 use multiversion::multiversion;
 
@@ -28,6 +29,8 @@ pub(crate) struct Pass {
     memory: [isize; MOVES],
     /// Each move's offset in a packed row.
     packed: [usize; MOVES],
+    /// Whether each move's packed bytes start where the previous one's end.
+    adjoining: bool,
 }
 
 /// Rows to copy: where the first is on each side, and how far apart they are.
@@ -59,16 +62,17 @@ fn width_for(len: usize) -> usize {
 
 /// The offsets of the moves that cover a run.
 fn cover(len: usize, width: usize) -> impl Iterator<Item = usize> {
-    (0..len).step_by(width).map(move |at| at.min(len - width))
+    iter::successors(Some(0), move |at| (at + width < len).then(|| (at + width).min(len - width)))
 }
 
 impl Pass {
     fn new(width: usize) -> Self {
-        Self { width, moves: 0, memory: [0; MOVES], packed: [0; MOVES] }
+        Self { width, moves: 0, memory: [0; MOVES], packed: [0; MOVES], adjoining: true }
     }
 
     fn push(&mut self, memory: isize, packed: usize) {
         (self.memory[self.moves], self.packed[self.moves]) = (memory, packed);
+        self.adjoining &= packed == self.packed[0] + self.moves * self.width;
         self.moves += 1;
     }
 
@@ -136,25 +140,51 @@ unsafe fn copy_row<const PACK: bool>(piece: &Piece, memory: *mut u8, offset: usi
 
 /// As [`copy_piece`], for a list.
 unsafe fn copy_list<const PACK: bool>(list: &List, base: *mut u8, offset: usize, mut packed: *mut u8, mut len: usize) {
-    let (first, mut within) = list.find(offset);
-    for piece in &list.pieces[first..] {
+    let (mut index, mut within) = list.find(offset);
+    while len > 0 {
+        let piece = &list.pieces[index];
+        if let Some(offsets) = list.scattered.as_ref().filter(|_| within == 0 && len >= piece.row) {
+            let count = len / piece.row;
+            // SAFETY: these pieces are whole runs within the caller's range.
+            unsafe { copy_scattered::<PACK>(base, &offsets[index..index + count], packed, piece.row) };
+            (packed, len, index) = (packed.wrapping_add(count * piece.row), len % piece.row, index + count);
+            continue;
+        }
         let part = len.min(piece.size() - within);
         // SAFETY: each part is where the caller's range meets one piece.
         unsafe {
             if piece.is_run() {
                 copy_run::<PACK>(piece.address(base, 0).wrapping_add(within), packed, part);
+            } else if part == piece.size() {
+                let memory = piece.address(base, 0);
+                copy_rows::<PACK>(
+                    piece,
+                    Rows { memory, stride: piece.stride, packed, size: piece.row, count: piece.count },
+                );
             } else {
                 copy_piece::<PACK>(piece, base, within, packed, part);
             }
         }
-        (packed, len, within) = (packed.wrapping_add(part), len - part, 0);
-        if len == 0 {
-            break;
+        (packed, len, index, within) = (packed.wrapping_add(part), len - part, index + 1, 0);
+    }
+}
+
+/// Copies a run of `len` bytes at each offset. The caller vouches for those, and for as many packed bytes.
+unsafe fn copy_scattered<const PACK: bool>(base: *mut u8, offsets: &[isize], packed: *mut u8, len: usize) {
+    let runs =
+        offsets.iter().enumerate().map(|(index, &at)| (base.wrapping_offset(at), packed.wrapping_add(index * len)));
+    // SAFETY: each arm copies `len` bytes of each run.
+    unsafe {
+        match len {
+            4 => runs.for_each(|(memory, packed)| copy_bytes::<PACK>(memory, packed, 4)),
+            8 => runs.for_each(|(memory, packed)| copy_bytes::<PACK>(memory, packed, 8)),
+            _ => runs.for_each(|(memory, packed)| copy_run::<PACK>(memory, packed, len)),
         }
     }
 }
 
 /// As [`copy_piece`], for whole rows.
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn copy_rows<const PACK: bool>(piece: &Piece, mut rows: Rows) {
     // SAFETY: every branch copies each run of each row, and nothing else.
     unsafe {
@@ -178,20 +208,39 @@ unsafe fn copy_rows<const PACK: bool>(piece: &Piece, mut rows: Rows) {
 }
 
 /// As [`copy_rows`], where each row is one run.
-unsafe fn copy_strided<const PACK: bool>(mut rows: Rows) {
-    let mut pass = Pass::new(width_for(rows.size));
-    if pass.width == rows.size && rows.size <= WIDEST {
-        // Four rows of one move are one row of four moves.
-        let mut four = pass;
-        (0..MOVES).for_each(|row| four.push(rows.stride.wrapping_mul(row as isize), row * rows.size));
-        let (stride, count) = (rows.stride.wrapping_mul(MOVES as isize), rows.count / MOVES);
-        // SAFETY: these are the caller's first `count * MOVES` rows.
-        unsafe { copy_pass::<PACK>(&four, Rows { stride, size: MOVES * rows.size, count, ..rows }) };
-        rows = rows.skip(count * MOVES);
+#[inline]
+unsafe fn copy_strided<const PACK: bool>(rows: Rows) {
+    // SAFETY: in every arm, the moves cover the run of each row.
+    unsafe {
+        match rows.size {
+            1 => copy_words::<PACK, u8>(rows),
+            2 => copy_words::<PACK, u16>(rows),
+            4 => copy_words::<PACK, u32>(rows),
+            8 => copy_words::<PACK, u64>(rows),
+            16 => copy_words::<PACK, [u8; 16]>(rows),
+            len => {
+                let mut pass = Pass::new(width_for(len));
+                cover(len, pass.width).for_each(|at| pass.push(at as isize, at));
+                copy_pass::<PACK>(&pass, rows);
+            }
+        }
     }
-    cover(rows.size, pass.width).for_each(|at| pass.push(at as isize, at));
-    // SAFETY: the moves lie within the run of each remaining row.
-    unsafe { copy_pass::<PACK>(&pass, rows) };
+}
+
+/// As [`copy_rows`], where each row is one `T`. Four rows of one move are taken as one row of four moves.
+#[inline(never)]
+unsafe fn copy_words<const PACK: bool, T>(rows: Rows) {
+    let rows = Rows { size: size_of::<T>(), ..rows };
+    // Seeing that the offsets are evenly spaced, LLVM would derive each address from the last, a cycle for every word.
+    let memory = std::hint::black_box(std::array::from_fn(|row| rows.stride.wrapping_mul(row as isize)));
+    let pass =
+        Pass { moves: MOVES, memory, packed: std::array::from_fn(|row| row * rows.size), ..Pass::new(rows.size) };
+    let (stride, count) = (rows.stride.wrapping_mul(MOVES as isize), rows.count / MOVES);
+    // SAFETY: the first call copies `count * MOVES` of the caller's rows, and the second the rest.
+    unsafe {
+        copy_unrolled::<PACK, T, MOVES>(&pass, Rows { stride, size: MOVES * rows.size, count, ..rows });
+        copy_unrolled::<PACK, T, 1>(&pass, rows.skip(count * MOVES));
+    }
 }
 
 /// Makes a pass's moves in each row. The caller vouches for the bytes of each move.
@@ -223,29 +272,67 @@ unsafe fn copy_moves<const PACK: bool, T>(pass: &Pass, rows: Rows) {
     // SAFETY: each arm makes as many moves as the pass has.
     unsafe {
         match pass.moves {
-            1 => copy_unrolled::<PACK, T, 1>(*pass, rows),
-            2 => copy_unrolled::<PACK, T, 2>(*pass, rows),
-            3 => copy_unrolled::<PACK, T, 3>(*pass, rows),
-            _ => copy_unrolled::<PACK, T, MOVES>(*pass, rows),
+            1 => copy_unrolled::<PACK, T, 1>(pass, rows),
+            2 => copy_unrolled::<PACK, T, 2>(pass, rows),
+            3 => copy_unrolled::<PACK, T, 3>(pass, rows),
+            _ => copy_unrolled::<PACK, T, MOVES>(pass, rows),
         }
     }
 }
 
 /// As [`copy_moves`], for `N` moves.
 #[inline(always)]
-unsafe fn copy_unrolled<const PACK: bool, T, const N: usize>(pass: Pass, mut rows: Rows) {
+unsafe fn copy_unrolled<const PACK: bool, T, const N: usize>(pass: &Pass, mut rows: Rows) {
+    // Packed bytes often go to lines that another core holds. The fewer stores wait for each line, the more lines are
+    // on their way at once, so words that are neighbours when packed leave in vectors.
+    if const { PACK && N > 1 && matches!(size_of::<T>(), 4 | 8) } && pass.adjoining {
+        while rows.count > 0 {
+            // SAFETY: these are the pass's moves in one of the rows, and their packed bytes adjoin.
+            unsafe {
+                let word =
+                    |index| rows.memory.wrapping_offset(pass.memory[index]).cast::<MaybeUninit<T>>().read_unaligned();
+                store_together::<T, N>(rows.packed.add(pass.packed[0]), std::array::from_fn(word));
+            }
+            rows = rows.skip(1);
+        }
+    }
     while rows.count > 0 {
         for index in 0..N {
             let memory = rows.memory.wrapping_offset(pass.memory[index]);
             // SAFETY: this is one of the pass's moves in one of the rows.
-            unsafe { copy_bytes::<PACK>(memory, rows.packed.add(pass.packed[index]), size_of::<MaybeUninit<T>>()) };
+            unsafe { copy_bytes::<PACK>(memory, rows.packed.add(pass.packed[index]), size_of::<T>()) };
         }
         rows = rows.skip(1);
     }
 }
 
-/// Copies one run of at least a byte. A short one takes two moves and no call.
+/// Stores words as a vector where one has their size. The caller vouches for so many bytes at `to`.
 #[inline(always)]
+unsafe fn store_together<T, const N: usize>(to: *mut u8, words: [MaybeUninit<T>; N]) {
+    // SAFETY: every arm stores exactly the words' bytes, unaligned, in a type that may be uninitialised.
+    unsafe {
+        match size_of_val(&words) {
+            #[cfg(target_arch = "x86_64")]
+            16 => store_as::<std::arch::x86_64::__m128i>(to, words.as_ptr().cast()),
+            #[cfg(target_arch = "x86_64")]
+            32 => store_as::<std::arch::x86_64::__m256i>(to, words.as_ptr().cast()),
+            _ => to.cast::<[MaybeUninit<T>; N]>().write_unaligned(words),
+        }
+    }
+}
+
+/// Copies the bytes of a `Vector`, through a register of that type.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn store_as<Vector: Copy>(to: *mut u8, from: *const u8) {
+    #[repr(C, packed)]
+    struct Unaligned<Vector: Copy>(MaybeUninit<Vector>);
+    // SAFETY: the caller vouches for both sides, and the wrapper needs no alignment.
+    unsafe { (*to.cast::<Unaligned<Vector>>()).0 = (*from.cast::<Unaligned<Vector>>()).0 };
+}
+
+/// Copies one run of at least a byte. A short one takes two moves and no call.
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn copy_run<const PACK: bool>(memory: *mut u8, packed: *mut u8, len: usize) {
     // SAFETY: the caller vouches for `len` bytes on each side, and no arm's width exceeds `len`.
     unsafe {

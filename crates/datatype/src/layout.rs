@@ -27,6 +27,8 @@ pub(crate) struct List {
     pub size: usize,
     /// For a record of few runs, how to copy many rows of it without walking the pieces.
     pub passes: Option<Box<[Pass]>>,
+    /// The pieces' offsets alone, if all are runs of one length.
+    pub scattered: Option<Box<[isize]>>,
 }
 
 /// The most pieces that are copied into an enclosing list, and the most runs that make a record.
@@ -159,7 +161,9 @@ impl List {
         let starts = starts.collect();
         let mut runs = Vec::new();
         let passes = record(&pieces, 0, &mut runs).map(|()| Pass::plan(&runs));
-        Arc::new(Self { pieces: pieces.into(), starts, size, passes })
+        let alike = pieces.iter().all(|piece| piece.is_run() && piece.row == pieces[0].row);
+        let scattered = alike.then(|| pieces.iter().map(|piece| piece.offset).collect());
+        Arc::new(Self { pieces: pieces.into(), starts, size, passes, scattered })
     }
 
     /// The index of the piece that holds a packed offset, and the offset within it.

@@ -15,8 +15,8 @@ use crate::layout::{List, Piece};
 use crate::signature::{Content, Signature};
 use crate::{Combiner, Datatype, MAX_DEPTH, Predefined};
 
-/// One level of construction adds at most three lists: for its blocks, its strides and its sequence.
-const MAX_LISTS_DEEP: usize = 3 * MAX_DEPTH + 1;
+/// Each level of construction adds one list for its sequence. Any other list is repeated, which doubles the size.
+const MAX_LISTS_DEEP: usize = MAX_DEPTH + usize::BITS as usize;
 
 fn put(out: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::mem::MaybeUninit;
 use std::num::Wrapping;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use half::f16;
 use multiversion::multiversion;
@@ -72,31 +73,48 @@ fn left_wins(better: Ordering, values: Option<Ordering>, indices: Option<Orderin
     values == Some(better) || (values == Some(Ordering::Equal) && indices == Some(Ordering::Less))
 }
 
-/// Applies an operation to each element. A whole block is computed before any of it is stored, so the compiler can
-/// vectorise it although `out` may be an operand. Rust never fuses or reorders floating-point operations, so the
-/// blocks and the tail give the same bits.
+/// Applies an operation to each element. Rust never fuses or reorders floating-point operations, so blocks of every
+/// size give the same bits.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 unsafe fn each<O: Operation<T>, T: Copy>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
-    const BLOCK: usize = 128;
-    let (left, right, out) = (left.cast::<T>(), right.cast::<T>(), out.cast::<T>());
-    let (count, lanes) = (bytes / size_of::<T>(), BLOCK / size_of::<T>());
+    let (left, right, out, count) = (left.cast(), right.cast(), out.cast(), bytes / size_of::<T>());
     let mut done = 0;
-    // SAFETY: every index is below `count`, every access is unaligned, and a block has room for `lanes` elements.
+    // SAFETY: the caller vouches for `count` elements, and each call goes on where the last one stopped.
     unsafe {
-        while size_of::<T>().is_power_of_two() && count - done >= lanes {
-            let mut block = MaybeUninit::<[u8; BLOCK]>::uninit();
+        if const { size_of::<T>() <= 16 && size_of::<T>().is_power_of_two() } {
+            done = blocks::<O, T, [u8; 128]>(left, right, out, done, count);
+            done = blocks::<O, T, [u8; 16]>(left, right, out, done, count);
+        }
+        blocks::<O, T, T>(left, right, out, done, count);
+    }
+}
+
+/// Reduces elements `done..count` for as long as they fill a `Block`, and returns where it stopped. A whole block is
+/// computed before any of it is stored, so the compiler can vectorise it although `out` may be an operand.
+#[inline(always)]
+unsafe fn blocks<O: Operation<T>, T: Copy, Block>(
+    left: *const T,
+    right: *const T,
+    out: *mut T,
+    mut done: usize,
+    count: usize,
+) -> usize {
+    let lanes = size_of::<Block>() / size_of::<T>();
+    while count - done >= lanes {
+        let mut block = MaybeUninit::<Block>::uninit();
+        // SAFETY: every index is below `count`, every access is unaligned, and the block holds `lanes` elements.
+        unsafe {
             for lane in 0..lanes {
                 let result = O::apply(left.add(done + lane).read_unaligned(), right.add(done + lane).read_unaligned());
                 block.as_mut_ptr().cast::<T>().add(lane).write_unaligned(result);
             }
-            out.add(done).cast::<MaybeUninit<[u8; BLOCK]>>().write(block);
-            done += lanes;
+            out.add(done).cast::<MaybeUninit<Block>>().write_unaligned(block);
         }
-        for index in done..count {
-            out.add(index)
-                .write_unaligned(O::apply(left.add(index).read_unaligned(), right.add(index).read_unaligned()));
-        }
+        done += lanes;
+        // This emits nothing. It stops LLVM from vectorising across blocks, which it does with slow AVX-512 gathers.
+        compiler_fence(SeqCst);
     }
+    done
 }
 
 pub(super) unsafe fn keep_left(left: *const u8, _: *const u8, out: *mut u8, bytes: usize) {

@@ -182,7 +182,7 @@ fn derived_types_reduce_if_they_hold_one_type() {
     assert_eq!(Reducer::predefined(Op::Sum, &vector).unwrap().unit(), 8);
     let mixed = Datatype::structure(&[1, 1], &[0, 8], &[named(P::Double), named(P::Int)]).unwrap();
     assert!(Reducer::predefined(Op::Sum, &mixed).err().unwrap().to_string().contains("MPI_Op_create"));
-    let empty = Datatype::structure(&[], &[], &[named(P::Int); 0]).unwrap();
+    let empty = Datatype::structure(&[], &[], &[] as &[Datatype]).unwrap();
     assert_eq!(Reducer::predefined(Op::Sum, &empty).unwrap().unit(), 1);
 
     let pair = Datatype::value_index(named(P::Float), named(P::Int64)).unwrap();
