@@ -1,0 +1,3 @@
+mod job;
+mod ordering;
+mod promises;

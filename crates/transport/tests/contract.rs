@@ -1,0 +1,236 @@
+//! One suite for every transport: frames arrive whole, once and in order, however full the queues get.
+#![cfg(not(loom))]
+
+use rampion_datatype::{Buffer, Datatype, Predefined};
+use rampion_transport::sim::Simulation;
+use rampion_transport::{Appetite, Cursor, Header, News, Peer, SHORT, Sent, Sink, Transports};
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+/// A job whose ranks all live in this thread, and a way to let time pass for it.
+type Job = (Vec<Transports>, Box<dyn Fn()>);
+
+fn simulated(hosts: Vec<usize>) -> Job {
+    let (simulation, ranks) = Simulation::new(&hosts, Some(7));
+    (ranks, Box::new(move || simulation.next_round()))
+}
+
+macro_rules! suite {
+    ($($transport:ident: $job:expr,)*) => {$(
+        mod $transport {
+            use super::*;
+            suite!(@tests $job;
+                a_two_way_stream_of_every_short_size_survives_full_queues
+                long_and_strided_frames_arrive_whole
+                everyone_can_talk_to_everyone
+                a_receiver_that_is_away_holds_up_nobody_else
+                an_eager_frame_needs_no_receiver);
+        }
+    )*};
+    (@tests $job:expr; $($test:ident)*) => {$(
+        #[test]
+        fn $test() {
+            super::$test($job);
+        }
+    )*};
+}
+
+suite! {
+    shm: |ranks| simulated(vec![0; ranks]),
+    sim: |ranks| simulated((0..ranks).collect()),
+}
+
+/// Frame `number` from a rank has a header and bytes that depend on both.
+fn header(from: usize, number: usize) -> Header {
+    let context = (number as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    Header { context, source: from as i32, tag: -(number as i32), token: !(number as u32), kind: number as u8 }
+}
+
+fn payload(from: usize, number: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed((from << 32 | number) as u64).fill(&mut bytes);
+    bytes
+}
+
+#[derive(Default)]
+struct Checker {
+    /// For each sender, the lengths of the frames still to come, and how many have.
+    expected: BTreeMap<Peer, (VecDeque<usize>, usize)>,
+    /// For each sender, the frame that is arriving and how much of it has.
+    partial: BTreeMap<Peer, (Vec<u8>, usize)>,
+}
+
+impl Sink for Checker {
+    fn begin(&mut self, from: Peer, got: Header, length: usize, piece: &[u8]) -> Appetite {
+        let (lengths, number) = &self.expected[&from];
+        assert_eq!((got, Some(&length)), (header(from.0 as usize, *number), lengths.front()));
+        assert!(length > SHORT || piece.len() == length, "a short payload came in pieces");
+        assert!(self.partial.insert(from, (vec![0; length], 0)).is_none(), "a frame began inside another");
+        self.resume(from, piece)
+    }
+
+    fn resume(&mut self, from: Peer, piece: &[u8]) -> Appetite {
+        let (bytes, filled) = self.partial.get_mut(&from).unwrap();
+        bytes[*filled..][..piece.len()].copy_from_slice(piece);
+        self.landed(from, piece.len())
+    }
+
+    fn landing(&mut self, from: Peer) -> Option<(*mut u8, usize)> {
+        let (bytes, filled) = self.partial.get_mut(&from).unwrap();
+        (bytes.len() % 2 == 0).then(|| (bytes[*filled..].as_mut_ptr(), bytes.len() - *filled))
+    }
+
+    fn landed(&mut self, from: Peer, count: usize) -> Appetite {
+        let (bytes, filled) = self.partial.get_mut(&from).unwrap();
+        *filled += count;
+        let (lengths, number) = self.expected.get_mut(&from).unwrap();
+        if *filled == bytes.len() {
+            assert!(*bytes == payload(from.0 as usize, *number, bytes.len()), "frame {number} from {from:?} is wrong");
+            lengths.pop_front();
+            *number += 1;
+            self.partial.remove(&from);
+        }
+        if *number % 50 == 0 { Appetite::Enough } else { Appetite::More }
+    }
+}
+
+struct Frame {
+    header: Header,
+    buffer: Buffer,
+    cursor: Cursor,
+    _memory: Vec<u8>,
+}
+
+struct Traffic {
+    ranks: Vec<Transports>,
+    pass_time: Box<dyn Fn()>,
+    checkers: Vec<Checker>,
+    unsent: BTreeMap<(usize, usize), VecDeque<Frame>>,
+}
+
+impl Traffic {
+    fn new((ranks, pass_time): Job) -> Self {
+        let checkers = ranks.iter().map(|_| Checker::default()).collect();
+        Self { ranks, pass_time, checkers, unsent: BTreeMap::new() }
+    }
+
+    /// Queues a frame whose bytes lie `stride` apart.
+    fn queue(&mut self, from: usize, to: usize, len: usize, stride: usize) {
+        let (lengths, arrived) = self.checkers[to].expected.entry(Peer(from as u32)).or_default();
+        let number = *arrived + lengths.len();
+        lengths.push_back(len);
+        let mut memory = payload(from, number, len);
+        if stride > 1 {
+            memory = memory.iter().flat_map(|&byte| std::iter::repeat_n(byte, stride)).collect();
+        }
+        let spaced = Datatype::resized(Datatype::predefined(Predefined::Byte), 0, stride as isize).unwrap();
+        // SAFETY: the frame keeps the memory.
+        let buffer = unsafe { Buffer::new(memory.as_mut_ptr(), len, &spaced) }.unwrap();
+        let frame = Frame { header: header(from, number), buffer, cursor: Cursor::default(), _memory: memory };
+        self.unsent.entry((from, to)).or_default().push_back(frame);
+    }
+
+    /// Fills every queue, then lets the `present` ranks poll, until `done`.
+    fn run(&mut self, present: impl Fn(usize) -> bool, done: impl Fn(&Self) -> bool) {
+        let started = Instant::now();
+        while !done(self) {
+            assert!(started.elapsed() < Duration::from_secs(120), "the transport is stuck");
+            for (&(from, to), frames) in &mut self.unsent {
+                let mut send =
+                    |it: &mut Frame| self.ranks[from].send(Peer(to as u32), &it.header, &it.buffer, &mut it.cursor);
+                while frames.pop_front_if(|frame| send(frame) == Sent::Done).is_some() {}
+            }
+            (self.pass_time)();
+            for rank in (0..self.ranks.len()).filter(|&rank| present(rank)) {
+                self.ranks[rank].poll(&mut self.checkers[rank]);
+            }
+        }
+    }
+
+    fn has_everything(&self, rank: usize) -> bool {
+        self.checkers[rank].expected.values().all(|(lengths, _)| lengths.is_empty())
+    }
+
+    fn finish(&mut self) {
+        self.run(|_| true, |traffic| (0..traffic.ranks.len()).all(|rank| traffic.has_everything(rank)));
+    }
+}
+
+fn a_two_way_stream_of_every_short_size_survives_full_queues(job: fn(usize) -> Job) {
+    let mut traffic = Traffic::new(job(2));
+    for len in (0..=4096).chain([128; 2000]) {
+        traffic.queue(0, 1, len, 1);
+        traffic.queue(1, 0, len, 1);
+    }
+    traffic.finish();
+}
+
+fn long_and_strided_frames_arrive_whole(job: fn(usize) -> Job) {
+    let mut traffic = Traffic::new(job(2));
+    for len in [5, 4097, 32767, 32768, 32769, 65536, 262_145, 0, 3_000_000] {
+        traffic.queue(0, 1, len, 1);
+        traffic.queue(1, 0, len.min(300_000), 3);
+    }
+    traffic.finish();
+}
+
+/// More senders than a receiver watches, and more receivers than a sender has buffers for.
+fn everyone_can_talk_to_everyone(job: fn(usize) -> Job) {
+    const RANKS: usize = 20;
+    let mut traffic = Traffic::new(job(RANKS));
+    for round in 0..3 {
+        for (from, to) in (0..RANKS * RANKS).map(|pair| (pair / RANKS, pair % RANKS)) {
+            traffic.queue(from, to, if from == round { 300_000 } else { from * to }, 1);
+        }
+        traffic.finish();
+        for (rank, checker) in traffic.ranks.iter_mut().zip(&mut traffic.checkers) {
+            assert!((0..3).all(|_| !rank.poll_before_sleep(checker)));
+        }
+    }
+}
+
+fn a_receiver_that_is_away_holds_up_nobody_else(job: fn(usize) -> Job) {
+    const RANKS: usize = 20;
+    let mut traffic = Traffic::new(job(RANKS));
+    (1..RANKS).for_each(|to| traffic.queue(0, to, 400_000, 1));
+    traffic.run(|rank| rank == 0 || rank == RANKS - 1, |traffic| traffic.has_everything(RANKS - 1));
+    traffic.finish();
+}
+
+fn an_eager_frame_needs_no_receiver(job: fn(usize) -> Job) {
+    let mut traffic = Traffic::new(job(2));
+    traffic.queue(0, 1, 64 << 10, 1);
+    traffic.run(|rank| rank == 0, |traffic| traffic.unsent[&(0, 1)].is_empty());
+    traffic.finish();
+}
+
+#[test]
+fn shared_memory_rings_for_frames_and_for_space() {
+    let mut traffic = Traffic::new(simulated(vec![0, 0]));
+    let bell = |traffic: &Traffic, rank: usize| traffic.ranks[rank].neighbours().bell().awaits(News::Arrival);
+    traffic.ranks[0].neighbours().bell().arm(true);
+    traffic.ranks[1].neighbours().bell().arm(false);
+    traffic.queue(0, 1, 8, 1);
+    traffic.run(|_| false, |traffic| traffic.unsent[&(0, 1)].is_empty());
+    assert_eq!((bell(&traffic, 0), bell(&traffic, 1)), (true, false));
+    traffic.finish();
+    assert!(!bell(&traffic, 0));
+}
+
+#[test]
+fn a_block_is_shared_and_comes_back_zeroed() {
+    let (ranks, _) = simulated(vec![0, 0]);
+    let (owner, other) = (ranks[0].neighbours(), ranks[1].neighbours());
+    for len in [1, 5000, 40 << 20, 5000] {
+        let block = owner.allocate(len).unwrap();
+        assert_eq!(owner.place(block.start(), len), block.place());
+        let mapped = other.map(owner.me(), block.place(), len).unwrap();
+        // SAFETY: both are the block's last byte.
+        unsafe {
+            assert_eq!(mapped.add(len - 1).read_volatile(), 0);
+            block.start().add(len - 1).write_volatile(9);
+            assert_eq!(mapped.add(len - 1).read_volatile(), 9);
+        }
+    }
+    assert!(owner.allocate(usize::MAX).is_err());
+}
