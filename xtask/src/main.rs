@@ -1,6 +1,10 @@
 //! `cargo xtask`: everything that building Rampion takes beyond `cargo build`.
 
+mod cases;
 mod install;
+mod interface;
+mod peers;
+mod test;
 
 use anyhow::{Context, Result, bail, ensure};
 use install::Build;
@@ -11,6 +15,8 @@ use std::process::{Command, ExitCode};
 const USAGE: &str = "\
 usage: cargo xtask install --prefix DIR    build, and lay out a relocatable tree
        cargo xtask demo                    compute pi on 4 ranks
+       cargo xtask test [SUITE]            fmt, clippy, unit, loom, interface, mpi or scripts; all by default
+       cargo xtask test mpi NAME...        only these files, cases or placements of tests/mpi
 
   --dev         a quick, unoptimized build
   --abi NAME    only this ABI: standard, mpich or openmpi. May be repeated";
@@ -50,6 +56,7 @@ fn dispatch() -> Result<()> {
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["install"] => build.install(&prefix.context("install needs --prefix DIR")?),
         ["demo"] => demo(&Build { abis: vec![Abi::Standard], ..build }),
+        ["test", words @ ..] => test::test(build, words),
         ["help", ..] => {
             println!("{USAGE}");
             Ok(())
@@ -90,7 +97,19 @@ fn cargo() -> Command {
 
 fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let words = || command.get_args().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
-    ensure!(status.success(), "`{} {}` failed ({status})", command.get_program().display(), words());
+    ensure!(status.success(), "`{}` failed ({status})", command_line(command));
     Ok(())
+}
+
+/// What the command prints, if it succeeds.
+fn output(command: &mut Command) -> Result<String> {
+    let ran = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let [printed, complaint] = [ran.stdout, ran.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    ensure!(ran.status.success(), "`{}` failed ({})\n{printed}{complaint}", command_line(command), ran.status);
+    Ok(printed)
+}
+
+fn command_line(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }

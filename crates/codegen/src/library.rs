@@ -1,6 +1,6 @@
 //! The source of one ABI's library: the values of its constants, its data symbols and its entry points.
 
-use crate::spec::{self, Abi, CONSTANTS, Constant, FUNCTIONS, Function, Kind, Passing, Value};
+use crate::spec::{self, Abi, CONSTANTS, Constant, FUNCTIONS, Function, Kind, Value};
 use crate::{comma_separated, emit};
 use std::collections::BTreeSet;
 
@@ -81,8 +81,7 @@ fn open_mpi_object_size(constant: &Constant) -> usize {
 }
 
 fn integer_type(abi: Abi, kind: Kind, large: bool) -> &'static str {
-    let narrow_handle = abi == Abi::Mpich && kind.passing == Passing::Handle && kind.name != "file";
-    if kind.is_wide(large) && !narrow_handle { "i64" } else { "i32" }
+    if kind.is_wide_in(abi, large) { "i64" } else { "i32" }
 }
 
 fn entry_points(text: &mut String, abi: Abi, function: &Function, name: &str, large: bool) {

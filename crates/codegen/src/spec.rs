@@ -57,6 +57,15 @@ impl Kind {
         !matches!(&*self.c_type(large), "int" | "MPI_Fint" | "MPI_T_cb_safety" | "MPI_T_source_order")
     }
 
+    pub fn is_wide_in(&self, abi: Abi, large: bool) -> bool {
+        self.is_wide(large) && !(abi == Abi::Mpich && self.passing == Passing::Handle && self.name != "file")
+    }
+
+    /// Whether it is an integer or a handle.
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.passing, Passing::Integer | Passing::Handle)
+    }
+
     /// The variant of `rampion_capi::Kind` for a kind of handle.
     pub fn variant(&self) -> String {
         self.name[..1].to_uppercase() + &self.name[1..]
@@ -89,10 +98,7 @@ impl Parameter {
 
     /// Whether C passes a pointer.
     pub fn is_pointer(&self) -> bool {
-        !matches!(self.kind.passing, Passing::Integer | Passing::Handle)
-            || self.direction != Direction::In
-            || self.length.is_some()
-            || self.is("by_address")
+        !self.kind.is_scalar() || self.direction != Direction::In || self.length.is_some() || self.is("by_address")
     }
 }
 
@@ -193,8 +199,12 @@ pub fn exported_data(abi: Abi) -> Vec<(Text, usize)> {
     symbols
 }
 
+pub fn kinds() -> impl Iterator<Item = Kind> {
+    KINDS.iter().copied()
+}
+
 pub fn handle_kinds() -> impl Iterator<Item = Kind> {
-    KINDS.iter().copied().filter(|kind| kind.passing == Passing::Handle)
+    kinds().filter(|kind| kind.passing == Passing::Handle)
 }
 
 pub fn function(name: &str) -> &'static Function {
