@@ -54,6 +54,8 @@ fn signatures(suites: &Suites) -> Result<()> {
     let forum = output(Command::new("python3").arg(root().join("tests/interface/prototypes.py")))?;
     // The Forum's header, unlike this version of its data, has an int form and a _c form of these two.
     let forum = forum.replace("MPI_Psend_init(", "MPI_Psend_init_c(").replace("MPI_Precv_init(", "MPI_Precv_init_c(");
+    // The data lacks a star that the standard has.
+    let forum = forum.replace("(int argc, char argv[]", "(int argc, char *argv[]");
     check_syntax(suites, "mpicc", "-xc -std=c11", &forum)?;
     let theirs: BTreeSet<_> =
         forum.lines().filter_map(|line| line.split('(').next()?.rsplit_once(" MPI_")).map(|it| it.1).collect();
