@@ -57,6 +57,15 @@ impl Buffer {
         Self { base: start, len, layout: None }
     }
 
+    /// The same shape, `bytes` further on in memory.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    #[inline]
+    pub unsafe fn shifted(&self, bytes: isize) -> Self {
+        Self { base: self.base.wrapping_offset(bytes), ..self.clone() }
+    }
+
     /// The number of packed bytes.
     #[inline]
     pub fn len(&self) -> usize {

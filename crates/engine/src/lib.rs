@@ -75,6 +75,11 @@ impl Engine {
         &self.neighbours
     }
 
+    /// See [`Transports::host_of`].
+    pub fn host_of(&self, peer: Peer) -> Option<u32> {
+        self.state.borrow().transports.host_of(peer)
+    }
+
     /// Starts a send. Returns nothing if it is already complete.
     #[inline(always)]
     pub fn send(&self, to: Peer, envelope: Envelope, data: &Buffer, mode: Mode) -> Option<Ticket> {

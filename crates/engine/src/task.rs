@@ -97,6 +97,12 @@ impl Transfer<'_> {
     pub fn is_done(&self) -> bool {
         self.ticket.as_ref().is_none_or(|ticket| self.engine.is_done(ticket))
     }
+
+    /// How many bytes were sent to a receive that is done, even if its buffer is shorter.
+    #[inline]
+    pub fn length(&self) -> usize {
+        self.ticket.as_ref().map_or(0, |ticket| self.engine.state.borrow().exchange.operations[ticket.0].status.bytes)
+    }
 }
 
 impl Future for Transfer<'_> {

@@ -18,6 +18,7 @@ pub use rampion_os::cross_memory::Direction;
 pub use shm::{Block, Neighbour, Neighbours, Place};
 
 use network::Network;
+use rampion_bootstrap::HostMap;
 use rampion_datatype::Buffer;
 use shm::Shm;
 use std::rc::Rc;
@@ -27,11 +28,24 @@ pub struct Transports {
     me: Peer,
     shm: Shm,
     networks: Vec<Network>,
+    /// Absent if shared memory joins no two ranks.
+    hosts: Option<HostMap>,
 }
 
 impl Transports {
     fn new(me: Peer, shm: Shm, networks: Vec<Network>) -> Self {
-        Self { me, shm, networks }
+        Self { me, shm, networks, hosts: None }
+    }
+
+    /// Records that shared memory joins the ranks of each of these hosts.
+    fn sharing(self, hosts: HostMap) -> Self {
+        Self { hosts: Some(hosts), ..self }
+    }
+
+    /// Ranks with the same host share memory, and all of a job's ranks get the same answers. There is none for a
+    /// process of another job, or if shared memory is not in use.
+    pub fn host_of(&self, peer: Peer) -> Option<u32> {
+        self.hosts.as_ref().filter(|hosts| peer.0 < hosts.size()).map(|hosts| hosts.host_of(peer.0))
     }
 
     pub fn me(&self) -> Peer {

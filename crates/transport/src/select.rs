@@ -16,6 +16,7 @@ impl Transports {
             rampion_os::cross_memory::admit_descendants_of(agent);
         }
         let peers = (0..job.size()).map(Peer).collect();
-        Ok(Self::new(me, Shm::open(job.host_memory()?, peers, me.0 as usize, job.crowded())?, Vec::new()))
+        let shm = Shm::open(job.host_memory()?, peers, me.0 as usize, job.crowded())?;
+        Ok(Self::new(me, shm, Vec::new()).sharing(job.hosts().clone()))
     }
 }

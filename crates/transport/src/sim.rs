@@ -5,6 +5,7 @@ use crate::Transports;
 use crate::contract::{Appetite, Cursor, Header, Peer, SHORT, Sent, Sink};
 use crate::network::Network;
 use crate::shm::Shm;
+use rampion_bootstrap::HostMap;
 use rampion_datatype::Buffer;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -44,6 +45,9 @@ impl Simulation {
         let simulation = Self(Rc::new(RefCell::new(State { mischief, round: 0, in_flight, costs })));
         let mut residents = BTreeMap::<usize, Vec<Peer>>::new();
         hosts.iter().zip(0..).for_each(|(&host, rank)| residents.entry(host).or_default().push(Peer(rank)));
+        let names = residents.keys().map(usize::to_string).collect();
+        let numbers: Vec<_> = hosts.iter().map(|host| residents.range(..host).count() as u32).collect();
+        let map = HostMap::from_ranks(names, &numbers).expect("every host has a rank");
         let mut ranks = BTreeMap::new();
         for peers in residents.values() {
             let file = rampion_os::memory::anonymous_file().expect("a simulated host needs a descriptor");
@@ -51,7 +55,7 @@ impl Simulation {
                 let file = file.try_clone().expect("a simulated rank needs a descriptor");
                 let shm = Shm::open(file, peers.clone(), index, false).expect("a simulated rank needs memory");
                 let network = Network::Sim(Sim { me, simulation: simulation.clone() });
-                ranks.insert(me, Transports::new(me, shm, vec![network]));
+                ranks.insert(me, Transports::new(me, shm, vec![network]).sharing(map.clone()));
             }
         }
         (simulation, ranks.into_values().collect())
