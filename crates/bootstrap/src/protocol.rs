@@ -66,6 +66,7 @@ pub struct Identity {
 
 /// From a rank to its agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "the crash handler cannot allocate")]
 pub enum Request {
     Join(Ticket),
     Exchange(ByteBuf),
