@@ -1,0 +1,220 @@
+//! Packed bytes: views of them, and scratch memory to hold them.
+
+use rampion_base::{Result, error};
+use rampion_datatype::{Buffer, Reducer};
+use std::cell::{RefCell, UnsafeCell};
+use std::marker::PhantomData;
+use std::mem::{self, MaybeUninit};
+use std::ops::Range;
+use std::ptr;
+
+/// Contiguous bytes of a collective's buffer or of its scratch. The engine may be writing them, so they are no slice.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    start: *mut u8,
+    len: usize,
+    owner: PhantomData<&'a UnsafeCell<[u8]>>,
+}
+
+impl<'a> Span<'a> {
+    pub const EMPTY: Self = Self { start: ptr::dangling_mut(), len: 0, owner: PhantomData };
+
+    /// # Safety
+    /// The bytes are valid throughout `'a`.
+    #[inline(always)]
+    pub unsafe fn new(start: *mut u8, len: usize) -> Self {
+        Self { start, len, owner: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Self { start: self.start.wrapping_add(range.start), len: range.end - range.start, ..self }
+    }
+
+    /// One of the pieces of `len` bytes. The last may be shorter, and those beyond it are empty.
+    #[inline(always)]
+    pub fn segment(self, index: usize, len: usize) -> Self {
+        self.part(self.len.min(index * len)..self.len.min((index + 1) * len))
+    }
+
+    /// For a transfer or an inner collective, which must end or be dropped within `'a`.
+    #[inline(always)]
+    pub fn buffer(self) -> Buffer {
+        // SAFETY: the bytes are valid throughout `'a`, and this crate keeps no transfer longer than its memory.
+        unsafe { Buffer::from_bytes(self.start, self.len) }
+    }
+
+    /// Fills this span. The two may overlap.
+    #[inline]
+    pub fn copy_from(self, source: Span<'_>) {
+        if self.start != source.start {
+            self.pack(&source.buffer());
+        }
+    }
+
+    #[inline]
+    pub fn pack(self, source: &Buffer) {
+        assert_eq!(self.len, source.len());
+        // SAFETY: both hold `len` bytes, and only outputs and scratch are ever filled.
+        unsafe { source.pack(0, self.start, self.len) };
+    }
+
+    #[inline]
+    pub fn unpack(self, target: &Buffer) {
+        assert_eq!(self.len, target.len());
+        // SAFETY: both hold `len` bytes, and only outputs and scratch are ever filled.
+        unsafe { target.unpack(0, self.start, self.len) };
+    }
+
+    /// Fills this span with `left op right`. It must be an operand itself, or apart from both.
+    #[inline]
+    pub fn combine(self, reducer: &Reducer, left: Span<'_>, right: Span<'_>) {
+        assert!(left.len == self.len && right.len == self.len);
+        // SAFETY: all three hold `len` bytes. Algorithms cut only between units, and cut input and output alike.
+        unsafe { reducer.combine(left.start, right.start, self.start, self.len) };
+    }
+}
+
+type Line = MaybeUninit<CacheLine>;
+
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
+
+/// A thread keeps its largest few allocations, so that a repeated collective takes no page faults.
+const KEPT_ALLOCATIONS: usize = 8;
+const KEPT_BYTES: usize = 128 << 20;
+
+thread_local! {
+    /// Smallest first. Only the capacities matter.
+    static POOL: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Memory that goes back to the pool.
+pub struct Pooled {
+    start: *mut u8,
+    len: usize,
+    lines: Vec<Line>,
+}
+
+impl Pooled {
+    #[inline(never)]
+    pub fn new(len: usize) -> Result<Self> {
+        let wanted = len.div_ceil(size_of::<Line>());
+        let kept = POOL.try_with(|pool| {
+            let mut pool = pool.borrow_mut();
+            pool.iter().position(|lines| lines.capacity() >= wanted).map(|fit| pool.remove(fit))
+        });
+        let mut lines = kept.ok().flatten().unwrap_or_default();
+        lines.try_reserve_exact(wanted).map_err(|_| error!(NoMem, "no memory for {len} bytes of working space"))?;
+        Ok(Self { start: lines.as_mut_ptr().cast(), len, lines })
+    }
+
+    #[inline]
+    pub fn span(&self) -> Span<'_> {
+        // SAFETY: `lines` has room for `len` bytes at `start`, and never grows.
+        unsafe { Span::new(self.start, self.len) }
+    }
+}
+
+impl Drop for Pooled {
+    #[inline(never)]
+    fn drop(&mut self) {
+        let bytes = |lines: &Vec<Line>| lines.capacity() * size_of::<Line>();
+        let lines = mem::take(&mut self.lines);
+        if !(1..=KEPT_BYTES).contains(&bytes(&lines)) {
+            return;
+        }
+        // An exit handler may run a collective after the thread's pool has gone.
+        _ = POOL.try_with(|pool| {
+            let mut pool = pool.borrow_mut();
+            let place = pool.partition_point(|kept| kept.capacity() < lines.capacity());
+            pool.insert(place, lines);
+            while pool.len() > KEPT_ALLOCATIONS || pool.iter().map(bytes).sum::<usize>() > KEPT_BYTES {
+                pool.remove(0);
+            }
+        });
+    }
+}
+
+/// Working space, which lies in the future itself if it is short.
+pub enum Scratch {
+    Inline(usize, UnsafeCell<MaybeUninit<[u128; Self::INLINE / size_of::<u128>()]>>),
+    Pooled(Pooled),
+}
+
+impl Scratch {
+    const INLINE: usize = 128;
+
+    #[inline(always)]
+    pub fn new(len: usize) -> Result<Self> {
+        if len <= Self::INLINE {
+            return Ok(Self::Inline(len, UnsafeCell::new(MaybeUninit::uninit())));
+        }
+        Pooled::new(len).map(Self::Pooled)
+    }
+
+    #[inline(always)]
+    pub fn span(&self) -> Span<'_> {
+        match self {
+            // SAFETY: `new` checked the length, and the borrow keeps the bytes where they are.
+            Self::Inline(len, bytes) => unsafe { Span::new(bytes.get().cast(), *len) },
+            Self::Pooled(pooled) => pooled.span(),
+        }
+    }
+}
+
+/// A buffer as packed bytes: its own memory if that is contiguous, or else a copy.
+pub struct Staged<'a> {
+    buffer: &'a Buffer,
+    copy: Option<Pooled>,
+}
+
+impl<'a> Staged<'a> {
+    /// For a buffer whose contents do not matter.
+    #[inline(always)]
+    pub fn blank(buffer: &'a Buffer) -> Result<Self> {
+        Ok(Self { buffer, copy: if buffer.contiguous().is_some() { None } else { Some(Pooled::new(buffer.len())?) } })
+    }
+
+    #[inline(always)]
+    pub fn filled(buffer: &'a Buffer) -> Result<Self> {
+        let staged = Self::blank(buffer)?;
+        if let Some(copy) = &staged.copy {
+            copy.span().pack(buffer);
+        }
+        Ok(staged)
+    }
+
+    #[inline(always)]
+    pub fn span(&self) -> Span<'_> {
+        match self.buffer.contiguous() {
+            // SAFETY: a collective's buffers are valid until it ends.
+            Some(start) => unsafe { Span::new(start, self.buffer.len()) },
+            None => self.copy.as_ref().map_or(Span::EMPTY, Pooled::span),
+        }
+    }
+
+    #[inline(always)]
+    pub fn write_back(&self) {
+        if let Some(copy) = &self.copy {
+            copy.span().unpack(self.buffer);
+        }
+    }
+}
+
+/// Gives the offset of each of `parts` nearly equal parts of `len` bytes, cut between units, and of their end.
+pub fn even_cuts(len: usize, unit: usize, parts: usize) -> impl Fn(usize) -> usize + Copy {
+    let (each, longer) = (len / unit / parts, len / unit % parts);
+    move |part| (part * each + part.min(longer)) * unit
+}
