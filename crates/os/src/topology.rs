@@ -50,6 +50,11 @@ impl Topology {
         Self { system: system.to_owned(), cpus, levels: Default::default() }
     }
 
+    /// The same host, seen through other CPUs.
+    pub fn narrowed(&self, cpus: Cpus) -> Self {
+        Self::under(&self.system, cpus)
+    }
+
     pub fn cpus(&self) -> &Cpus {
         &self.cpus
     }
@@ -71,12 +76,6 @@ impl Topology {
             Level::Core => self.split_finely(Level::L3, |cpu| self.list(cpu, "topology/thread_siblings_list")),
             Level::Thread => self.split_finely(Level::Core, |_| None),
         })
-    }
-
-    /// Counts cores without reading the levels above them.
-    pub fn core_count(&self) -> usize {
-        let siblings = |cpu| self.list(cpu, "topology/thread_siblings_list").or(Some(Cpus::from_iter([cpu])));
-        self.split(std::slice::from_ref(&self.cpus), siblings).len()
     }
 
     fn split_finely(&self, parent: Level, group_of: impl Fn(usize) -> Option<Cpus>) -> Vec<Cpus> {

@@ -46,7 +46,6 @@ fn interleaved_numbers_come_out_in_the_machines_order() {
     assert_eq!(texts(topology.groups(Level::Numa)), ["0,2,4,6", "1,3,5"]);
     assert_eq!(texts(topology.groups(Level::Core)), ["0,4", "2,6", "1,5", "3"]);
     assert_eq!(texts(topology.groups(Level::Thread)), ["0", "4", "2", "6", "1", "5", "3"]);
-    assert_eq!(topology.core_count(), 4);
 }
 
 #[test]

@@ -45,6 +45,17 @@ pub struct Given {
     pub origin: Origin,
 }
 
+impl fmt::Display for Given {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, value, origin } = self;
+        match origin {
+            Origin::File(..) => write!(formatter, "{} = {value} ({origin})", name.trim_start_matches("MCA_")),
+            Origin::Flag(_) => write!(formatter, "{origin} {value}"),
+            Origin::Variable(_) | Origin::Default => write!(formatter, "{origin}={value}"),
+        }
+    }
+}
+
 /// Everything that the user gave, not yet checked.
 #[derive(Clone, Debug, Default)]
 pub struct Sources(Vec<Given>);

@@ -1,0 +1,197 @@
+//! What travels up and down the tree of agents.
+
+use std::ffi::OsString;
+use std::ops::Range;
+
+use rampion_bootstrap::HostMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::binding::{Binding, Shape};
+
+/// An agent's first bytes. Whatever precedes them came from the user's shell start-up files.
+pub const GREETING: &[u8] = b"\0rampion agent ";
+
+/// Towards the ranks. An agent passes each one on to all its children, unless it names a node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Down {
+    /// The first message on a link, and the only one that is made anew for each child.
+    Setup(Setup),
+    Start(Box<Plan>),
+    /// Standard input. No bytes means its end.
+    Input {
+        node: u32,
+        bytes: ByteBuf,
+    },
+    Table {
+        round: Round,
+        table: Vec<ByteBuf>,
+    },
+    Signal(i32),
+    /// Kills what is left. With `linger`, processes that still hold a rank's output get a moment to finish.
+    Quit {
+        linger: bool,
+    },
+    Beat,
+}
+
+/// Towards the supervisor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Up {
+    Shape {
+        node: u32,
+        shape: Shape,
+    },
+    /// No bytes means the end of the stream.
+    Output {
+        rank: RankId,
+        stream: Stream,
+        bytes: ByteBuf,
+    },
+    /// The last piece of standard input has been delivered.
+    InputTaken,
+    /// The first of an agent's ranks has started MPI.
+    Joined(Round),
+    Contribution {
+        round: Round,
+        rank: u32,
+        bytes: ByteBuf,
+    },
+    Notice(String),
+    /// A rank is over, after starting MPI this many times.
+    Exited {
+        rank: RankId,
+        rounds: u32,
+    },
+    Failed(Failure),
+    LostPeer {
+        reporter: RankId,
+        peer: u32,
+        reason: String,
+    },
+    /// An agent was asked to end, as by a batch system.
+    Signalled(i32),
+    Beat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RankId {
+    pub job: u32,
+    pub rank: u32,
+}
+
+/// A script may run several MPI programs in turn. The ranks' first ones form round 0, and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Round {
+    pub job: u32,
+    pub number: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub status: u8,
+    pub message: String,
+    /// False for a rank that had finished with MPI, so that no other waits for it.
+    pub ends_job: bool,
+}
+
+impl Failure {
+    pub fn new(status: u8, message: impl ToString) -> Self {
+        Self { status, message: message.to_string(), ends_job: true }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// This agent's node. Node 0 is where `mpiexec` runs.
+    pub node: u32,
+    /// The names of this node and of the consecutive ones that it must start.
+    pub names: Vec<String>,
+    pub reach: Reach,
+    pub report_shape: bool,
+    pub part: Option<Part>,
+}
+
+/// How agents start and watch one another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reach {
+    pub method: Method,
+    pub executable: OsString,
+    pub fanout: u32,
+    pub start_seconds: u32,
+    pub silence_seconds: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Method {
+    /// The program and its first arguments.
+    Ssh(Vec<String>),
+    /// More arguments.
+    Srun(Vec<String>),
+    Fork,
+}
+
+/// Marks an agent that serves some of a host's ranks, for a parent with too few descriptors to serve them all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub locals: Range<u32>,
+    pub host_agent: u32,
+    pub address: u64,
+    pub secret: u128,
+}
+
+/// All that an agent needs to start its share of a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub job: u32,
+    pub key: [u8; 32],
+    pub universe_size: u32,
+    pub hosts: HostMap,
+    /// The node of each of `hosts`.
+    pub nodes: Vec<u32>,
+    pub programs: Vec<Program>,
+    pub directory: OsString,
+    pub environment: Vec<(OsString, OsString)>,
+    pub binding: Binding,
+    pub report_bindings: bool,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub ranks: Range<u32>,
+    pub arguments: Vec<OsString>,
+    pub directory: Option<OsString>,
+    /// Searched before `PATH`.
+    pub path: Option<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Input {
+    None,
+    /// Rank 0 gets the very descriptor, so it can seek, and what it does not read is left for the next command.
+    Inherited,
+    ForwardedTo(u32),
+}
+
+impl Plan {
+    pub fn host_name(&self, rank: u32) -> &str {
+        self.hosts.name(self.hosts.host_of(rank))
+    }
+
+    /// How messages name a rank.
+    pub fn describe(&self, rank: u32) -> String {
+        format!("rank {rank} on {}", self.host_name(rank))
+    }
+
+    pub fn program_of(&self, rank: u32) -> usize {
+        self.programs.partition_point(|program| program.ranks.end <= rank)
+    }
+}

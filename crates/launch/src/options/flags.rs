@@ -1,0 +1,151 @@
+//! Every flag, in Open MPI's and Hydra's spellings. One dash or two makes no difference.
+
+use rampion_base::settings::nearest;
+use rampion_base::{Result, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Count,
+    Hosts,
+    HostFile,
+    RankFile,
+    PerHost,
+    MapBy,
+    RankBy,
+    BindTo,
+    CpuSet,
+    /// Stands for `--map-by` with this text, in which `{}` is the flag's value.
+    Mapping(&'static str),
+    /// Likewise for `--bind-to`.
+    Binding(&'static str),
+    Export,
+    GlobalVariable,
+    Variable,
+    Directory,
+    GlobalDirectory,
+    Path,
+    Parameter,
+    /// Gives this setting the flag's value, or 1 if it takes none.
+    Setting(&'static str),
+    Timeout,
+    ReportBindings,
+    Tag(&'static str),
+    TagPattern,
+    OutputDirectory,
+    OutputPattern,
+    ErrorPattern,
+    OutputOptions,
+    MergeErrors,
+    Input,
+    ProgramFile,
+    Version,
+    Help,
+    /// Asks for what happens anyway.
+    Needless,
+    /// Has no meaning here, and is listed by `--explain`.
+    Ignored,
+}
+
+pub struct Flag {
+    /// Separated by spaces.
+    pub names: &'static str,
+    /// A word for each value that it takes.
+    pub values: &'static str,
+    pub action: Action,
+    /// Empty for a flag that `--help` leaves out.
+    pub help: &'static str,
+}
+
+const fn flag(names: &'static str, values: &'static str, action: Action, help: &'static str) -> Flag {
+    Flag { names, values, action, help }
+}
+
+use Action::*;
+
+#[rustfmt::skip]
+const FLAGS: &[Flag] = &[
+    flag("n np c", "N", Count, "Start N ranks; without it, one for each slot or core"),
+    flag("H host hosts hostlist", "A,B:N", Hosts, "Run on these hosts"),
+    flag("hostfile machinefile f machine default-hostfile", "FILE", HostFile, "Run on the hosts in FILE"),
+    flag("rankfile rf", "FILE", RankFile, "Place each rank as FILE says"),
+    flag("N ppn npernode perhost", "N", PerHost, "Put N ranks on each host"),
+    flag("map-by", "POLICY", MapBy, "Deal ranks by slot, node, package, numa, l3cache, core or ppr:N:OBJECT; add :PE=N"),
+    flag("bind-to", "OBJECT", BindTo, "Bind each rank to a hwthread, core, l3cache, numa or package, or none"),
+    flag("cpu-set cpu-list", "LIST", CpuSet, "Use only these cores"),
+    flag("report-bindings", "", ReportBindings, "Print each rank's CPUs"),
+    flag("x", "NAME[=VALUE]", Export, "Set a variable; the rest of the environment is passed on anyway"),
+    flag("genv", "NAME VALUE", GlobalVariable, "Set a variable for all programs"),
+    flag("env", "NAME VALUE", Variable, "Set a variable for this program"),
+    flag("wdir wd", "DIRECTORY", Directory, "Run this program in DIRECTORY"),
+    flag("path", "DIRECTORIES", Path, "Look for this program here before PATH"),
+    flag("transport", "LIST", Setting("RAMPION_TRANSPORT"), "Use only these transports, or with ^ all others"),
+    flag("iface", "LIST", Setting("RAMPION_INTERFACE_INCLUDE"), "Use only these network interfaces"),
+    flag("launcher bootstrap", "NAME", Setting("RAMPION_LAUNCHER"), "Reach hosts by ssh or slurm, or fork here"),
+    flag("launcher-exec bootstrap-exec", "COMMAND", Setting("RAMPION_SSH"), "Use COMMAND in place of ssh"),
+    flag("mca gmca omca prtemca pmixmca", "NAME VALUE", Parameter, "Give one of Open MPI's parameters"),
+    flag("explain", "", Setting("RAMPION_EXPLAIN"), "Print the placement, the transports and the ignored options"),
+    flag("tag-output", "", Tag("[1,%r]<%s>: "), "Begin each line with its rank and stream"),
+    flag("l prepend-rank", "", Tag("[%r] "), "Begin each line with its rank"),
+    flag("output-filename", "DIRECTORY", OutputDirectory, "Also write output to DIRECTORY/1/rank.N/stdout and stderr"),
+    flag("outfile-pattern", "PATTERN", OutputPattern, "Write output to files; %r is the rank and %h its host"),
+    flag("errfile-pattern", "PATTERN", ErrorPattern, "Likewise for errors"),
+    flag("stdin", "RANK", Input, "Give standard input to RANK, or none; the default is 0"),
+    flag("timeout", "SECONDS", Timeout, "End the job after this long, with status 124"),
+    flag("app configfile", "FILE", ProgramFile, "Read programs and their flags from FILE, one a line"),
+    flag("V version info", "", Version, "Print the version"),
+    flag("h help", "", Help, "Print this"),
+
+    flag("rank-by", "POLICY", RankBy, ""),
+    flag("pernode", "", Mapping("ppr:1:node"), ""),
+    flag("npersocket", "N", Mapping("ppr:{}:package"), ""),
+    flag("bynode rr", "", Mapping("node"), ""),
+    flag("byslot", "", Mapping("slot"), ""),
+    flag("bycore", "", Mapping("core"), ""),
+    flag("bysocket", "", Mapping("package"), ""),
+    flag("cpus-per-proc cpus-per-rank", "N", Mapping(":pe={}"), ""),
+    flag("use-hwthread-cpus", "", Mapping(":hwtcpus"), ""),
+    flag("nooversubscribe", "", Mapping(":nooversubscribe"), ""),
+    flag("nolocal", "", Mapping(":nolocal"), ""),
+    flag("bind-to-core", "", Binding("core"), ""),
+    flag("bind-to-socket", "", Binding("package"), ""),
+    flag("bind-to-none", "", Binding("none"), ""),
+    flag("gwdir", "DIRECTORY", GlobalDirectory, ""),
+    flag("bootstrap-exec-args", "ARGUMENTS", Setting("RAMPION_LAUNCHER_ARGS"), ""),
+    flag("tune am", "FILE", Setting("OMPI_MCA_mca_base_param_files"), ""),
+    flag("display-map display-allocation display-devel-map print-rank-map", "", Setting("RAMPION_EXPLAIN"), ""),
+    flag("display", "WHAT", ReportBindings, ""),
+    flag("prepend-pattern", "PATTERN", TagPattern, ""),
+    flag("outfile", "FILE", OutputPattern, ""),
+    flag("errfile", "FILE", ErrorPattern, ""),
+    flag("output", "OPTIONS", OutputOptions, ""),
+    flag("merge-stderr-to-stdout", "", MergeErrors, ""),
+    flag("allow-run-as-root oversubscribe genvall envall q quiet enable-prefix-by-default noprefix", "", Needless, ""),
+    flag("genvlist envlist prefix", "VALUE", Needless, ""),
+    flag("v verbose d debug-daemons leave-session-attached genvnone envnone disable-x enable-x", "", Ignored, ""),
+    flag("print-all-exitcodes get-stack-traces report-state-on-timeout timestamp-output", "", Ignored, ""),
+    flag("disable-hostname-propagation enable-hostname-propagation disable-auto-cleanup", "", Ignored, ""),
+    flag("rmk demux topolib membind localhost tmpdir launch-agent arch soft max-vm-size", "VALUE", Ignored, ""),
+];
+
+fn spelt(name: &str) -> String {
+    format!("{}{name}", if name.len() <= 2 { "-" } else { "--" })
+}
+
+pub fn find(word: &str) -> Result<&'static Flag> {
+    let name = word.trim_start_matches('-');
+    FLAGS.iter().find(|flag| flag.names.split(' ').any(|known| known == name)).ok_or_else(|| {
+        match nearest(name, FLAGS.iter().flat_map(|flag| flag.names.split(' '))) {
+            Some(near) => error!(Arg, "unknown flag {word}; did you mean {}?", spelt(near)),
+            None => error!(Arg, "unknown flag {word}; mpiexec --help lists the flags"),
+        }
+    })
+}
+
+pub fn help() -> String {
+    let mut text = "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n\n".to_owned();
+    for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
+        let names: Vec<_> = flag.names.split(' ').take(2).map(spelt).collect();
+        text += &format!("  {:<44}{}\n", format!("{} {}", names.join(", "), flag.values), flag.help);
+    }
+    text + "\nOther spellings from Open MPI and Hydra work too. `rampion info` lists the settings.\n"
+}

@@ -1,0 +1,341 @@
+//! The `mpiexec` process itself: the user's streams and signals on one side, the head agent on the other.
+
+mod lines;
+mod output;
+mod plan;
+mod progress;
+
+use std::collections::{BTreeMap, HashSet};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use rampion_base::{ErrorClass, OrFail, Result};
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitOptions, waitpid};
+
+use crate::binding::Shape;
+use crate::link::{BACKLOG_LIMIT, Link, Wait};
+use crate::message::{Down, Failure, Input, Up};
+use crate::options::Options;
+use crate::placement::Draft;
+use crate::process::{self, Signals, signal_name};
+use output::Output;
+use progress::Progress;
+
+/// After a failure, how long the other ranks have to say their piece, such as a usage message.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+/// And then, how long they have between SIGTERM and SIGKILL.
+const FAILURE_GRACE: Duration = Duration::from_secs(1);
+/// How long the real cause has to arrive, after a rank reports a lost peer.
+const CAUSE_DELAY: Duration = Duration::from_secs(3);
+/// How long a job that the user has ended may wait for its output to be read.
+const READER_PATIENCE: Duration = Duration::from_secs(5);
+const INPUT_RETRY: Duration = Duration::from_millis(200);
+const TIMEOUT_STATUS: u8 = 124;
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let draft = Draft::new(&options, &rampion_bootstrap::host_name(), plan::variable)?;
+    let setup = plan::setup(&draft, &options.settings)?;
+    let planned = (!setup.report_shape).then(|| plan::plan(&options, &draft, &[])).transpose()?;
+    let signals = Signals::take_over()?;
+    let link_up = || UnixStream::pair().and_then(|(a, b)| Ok((Link::new(a.into(), None)?, Link::new(b.into(), None)?)));
+    let (link, agents_end) = link_up().or_fail(ErrorClass::Spawn, "cannot start an agent")?;
+    let terminal_group = process::own_group();
+    let Some(agent) = process::fork_agent()? else {
+        drop(link);
+        return crate::agent::serve(agents_end, signals, setup, terminal_group);
+    };
+    drop(agents_end);
+
+    let mut supervisor = Supervisor {
+        output: Output::new(options.output.clone()),
+        shapes: BTreeMap::new(),
+        options,
+        draft,
+        signals,
+        link,
+        agent: Some(agent),
+        jobs: Vec::new(),
+        timers: BTreeMap::new(),
+        notices: HashSet::new(),
+        wants_input: false,
+        is_ending: false,
+        has_quit: false,
+        status: None,
+        verdict: None,
+        signal: None,
+    };
+    if let Some(plan) = planned {
+        supervisor.start(plan);
+    }
+    supervisor.supervise()?;
+    if supervisor.signal == Some(libc::SIGINT) {
+        process::die_of(libc::SIGINT);
+    }
+    Ok(supervisor.status.unwrap_or(0).into())
+}
+
+struct Supervisor {
+    options: Options,
+    draft: Draft,
+    /// By node, as they arrive.
+    shapes: BTreeMap<u32, Shape>,
+    signals: Signals,
+    link: Link,
+    /// The head agent, until it has ended.
+    agent: Option<Pid>,
+    output: Output,
+    jobs: Vec<Progress>,
+    timers: BTreeMap<Timer, Instant>,
+    notices: HashSet<String>,
+    wants_input: bool,
+    is_ending: bool,
+    has_quit: bool,
+    status: Option<u8>,
+    /// Why the job ended. It is printed last, where the user will look.
+    verdict: Option<String>,
+    signal: Option<i32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Timeout,
+    Blame,
+    Terminate,
+    Kill,
+    RetryInput,
+    GiveUp,
+}
+
+enum Event {
+    Signal,
+    Agent,
+    Input,
+    Output,
+}
+
+impl Supervisor {
+    fn supervise(&mut self) -> Result {
+        let timeout = self.options.timeout.unwrap_or(self.options.settings.timeout);
+        if timeout > 0 {
+            self.set(Timer::Timeout, Duration::from_secs(timeout.into()));
+        }
+        while self.agent.is_some() || self.output.backlog() > 0 {
+            self.link.flush();
+            let mut wait = Wait::new();
+            wait.readable(self.signals.as_fd(), Event::Signal);
+            wait.flushable(&self.link);
+            let reading = self.agent.is_some() && self.output.backlog() < BACKLOG_LIMIT;
+            if reading {
+                wait.readable(self.link.input(), Event::Agent);
+            }
+            if self.wants_input {
+                wait.readable(rustix::stdio::stdin(), Event::Input);
+            }
+            if let Some(descriptor) = self.output.wanted() {
+                wait.writable(descriptor, Event::Output);
+            }
+            let deadline = self.timers.values().copied().chain(self.output.deadline().filter(|_| reading)).min();
+            for event in wait.until(deadline)? {
+                match event {
+                    Event::Signal => self.take_signals(),
+                    Event::Agent => self.hear_agent()?,
+                    Event::Input => self.forward_input(),
+                    Event::Output => self.write_output(),
+                }
+            }
+            let now = Instant::now();
+            if reading {
+                self.output.expire(now);
+            }
+            for (timer, _) in self.timers.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
+                match timer {
+                    Timer::Timeout => {
+                        self.interrupt(libc::SIGTERM, TIMEOUT_STATUS, format!("the job timed out after {timeout} s"))
+                    }
+                    Timer::Blame => {
+                        self.jobs.iter().find_map(Progress::blame).into_iter().for_each(|why| self.fail(why))
+                    }
+                    Timer::Terminate => self.signal_ranks(libc::SIGTERM, FAILURE_GRACE),
+                    Timer::Kill => self.quit(false),
+                    Timer::RetryInput => self.wants_input = true,
+                    Timer::GiveUp => return Ok(()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, timer: Timer, delay: Duration) {
+        self.timers.entry(timer).or_insert(Instant::now() + delay);
+    }
+
+    fn start(&mut self, plan: crate::message::Plan) {
+        if self.options.settings.explain {
+            self.output.say(&plan::explain(&self.options, &plan));
+        }
+        self.wants_input |= matches!(plan.input, Input::ForwardedTo(_));
+        self.link.send(&Down::Start(Box::new(plan.clone())));
+        self.jobs.push(Progress::new(plan));
+    }
+
+    fn hear_agent(&mut self) -> Result {
+        let is_open = self.link.fill().is_some();
+        while let Some(message) = self.link.receive()? {
+            if let Some(failure) = self.take(message) {
+                self.fail(failure);
+            }
+            if self.jobs.iter().all(|job| job.running == 0) && (self.is_ending || !self.jobs.is_empty()) {
+                self.quit(!self.is_ending);
+            }
+        }
+        if !is_open {
+            self.conclude();
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, message: Up) -> Option<Failure> {
+        match message {
+            Up::Shape { node, shape } => {
+                self.shapes.insert(node, shape);
+                if self.shapes.len() == self.draft.nodes.len() && !self.is_ending {
+                    match plan::plan(&self.options, &self.draft, &self.shapes.values().copied().collect::<Vec<_>>()) {
+                        Ok(plan) => self.start(plan),
+                        Err(error) => return Some(Failure::new(1, error)),
+                    }
+                }
+            }
+            Up::Output { rank, stream, bytes } => {
+                let added = self.output.add(&self.jobs[rank.job as usize].plan, rank, stream, &bytes);
+                return added.err().map(|error| Failure::new(1, error));
+            }
+            Up::InputTaken => self.wants_input = true,
+            Up::Joined(round) => return self.jobs[round.job as usize].joined(round.number),
+            Up::Contribution { round, rank, bytes } => {
+                let table = self.jobs[round.job as usize].contribute(round.number, rank, bytes)?;
+                self.link.send(&Down::Table { round, table });
+            }
+            Up::Notice(text) if !self.notices.contains(&text) => {
+                self.output.say(&text);
+                self.notices.insert(text);
+            }
+            Up::Exited { rank, rounds } => return self.jobs[rank.job as usize].exited(rank.rank, rounds),
+            Up::Failed(failure) => return Some(failure),
+            Up::LostPeer { reporter, peer, reason } => {
+                self.jobs[reporter.job as usize].suspect(reporter.rank, peer, &reason);
+                self.set(Timer::Blame, CAUSE_DELAY);
+            }
+            Up::Signalled(signal) => {
+                self.interrupt(signal, 128 + signal as u8, format!("an agent was sent {}", signal_name(signal)));
+            }
+            Up::Notice(_) | Up::Beat => {}
+        }
+        None
+    }
+
+    /// Only the first failure is reported, since the rest follow from it.
+    fn fail(&mut self, Failure { status, message, ends_job }: Failure) {
+        if self.is_ending {
+            return;
+        }
+        if ends_job {
+            self.is_ending = true;
+            self.verdict = Some(message).filter(|message| !message.is_empty());
+            self.set(Timer::Terminate, LAST_WORDS);
+        } else if self.status.is_none() {
+            self.output.say(&message);
+        }
+        self.status.get_or_insert(status);
+    }
+
+    /// Ends the job at the user's wish, with time for the ranks to save their work.
+    fn interrupt(&mut self, signal: i32, status: u8, why: String) {
+        let grace = Duration::from_secs(self.options.settings.grace.into());
+        self.set(Timer::GiveUp, grace + READER_PATIENCE);
+        if !self.is_ending {
+            (self.is_ending, self.verdict) = (true, Some(why));
+            self.status.get_or_insert(status);
+            self.signal_ranks(signal, grace);
+        }
+    }
+
+    fn signal_ranks(&mut self, signal: i32, grace: Duration) {
+        self.link.send(&Down::Signal(signal));
+        self.link.send(&Down::Signal(libc::SIGCONT));
+        self.set(Timer::Kill, grace);
+    }
+
+    fn quit(&mut self, linger: bool) {
+        if !std::mem::replace(&mut self.has_quit, true) {
+            self.link.send(&Down::Quit { linger });
+            self.timers.remove(&Timer::Timeout);
+        }
+    }
+
+    fn conclude(&mut self) {
+        let ended = waitpid(self.agent.take(), WaitOptions::empty()).ok().flatten();
+        if let Some((_, status)) = ended.filter(|(_, status)| !self.has_quit || status.signaled()) {
+            let message = format!("the agent on {} {}", self.draft.nodes[0], process::describe(status));
+            self.fail(Failure::new(1, message));
+            process::kill_descendants();
+        }
+        self.wants_input = false;
+        self.output.finish();
+        if let Some(verdict) = self.verdict.take() {
+            self.output.say(&verdict);
+        }
+    }
+
+    fn take_signals(&mut self) {
+        while let Some(signal) = self.signals.next() {
+            match signal {
+                // A second Ctrl-C cuts the grace short.
+                libc::SIGINT if self.is_ending => {
+                    self.quit(false);
+                    self.timers.insert(Timer::GiveUp, Instant::now() + FAILURE_GRACE);
+                }
+                _ if Signals::asks_to_end(signal) => {
+                    self.signal = Some(signal);
+                    self.interrupt(signal, 128 + signal as u8, format!("the job was ended by {}", signal_name(signal)));
+                }
+                libc::SIGCHLD | libc::SIGTTIN => {}
+                _ => {
+                    self.link.send(&Down::Signal(signal));
+                    if signal == libc::SIGTSTP {
+                        self.link.flush();
+                        process::kill(std::process::id() as i32, libc::SIGSTOP);
+                    }
+                }
+            }
+        }
+    }
+
+    fn forward_input(&mut self) {
+        self.wants_input = false;
+        let plan = &self.jobs[0].plan;
+        let Input::ForwardedTo(rank) = plan.input else { return };
+        let (node, mut bytes) = (plan.nodes[plan.hosts.host_of(rank) as usize], Vec::with_capacity(1 << 16));
+        match rustix::io::read(rustix::stdio::stdin(), spare_capacity(&mut bytes)) {
+            // A terminal refuses a job in the background, which may be brought forward later.
+            Err(Errno::IO | Errno::AGAIN) => self.set(Timer::RetryInput, INPUT_RETRY),
+            _ => self.link.send(&Down::Input { node, bytes: bytes.into() }),
+        }
+    }
+
+    fn write_output(&mut self) {
+        let failure = match self.output.write() {
+            Ok(()) => return,
+            // The reader has all that it wants, as with `| head`.
+            Err(Errno::PIPE) => Failure::new(128 + libc::SIGPIPE as u8, ""),
+            Err(cause) => Failure::new(1, format_args!("cannot write the job's output: {cause}")),
+        };
+        self.fail(failure);
+        if let Some(verdict) = self.verdict.take_if(|_| self.agent.is_none()) {
+            self.output.say(&verdict);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What the supervisor knows of one job, and the failures that only a view of the whole job reveals.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_bytes::ByteBuf;
+
+use crate::message::{Failure, Plan};
+
+pub struct Progress {
+    pub plan: Plan,
+    pub running: u32,
+    /// The most times that any rank has started MPI.
+    rounds: u32,
+    /// Of the ranks that have exited, the one that started MPI the fewest times, after that number.
+    earliest_leaver: Option<(u32, u32)>,
+    contributions: HashMap<u32, BTreeMap<u32, ByteBuf>>,
+    /// By host: how many ranks say they lost it, and the first account.
+    suspects: BTreeMap<u32, (u32, String)>,
+}
+
+impl Progress {
+    pub fn new(plan: Plan) -> Self {
+        let (contributions, suspects) = Default::default();
+        Self { running: plan.hosts.size(), plan, rounds: 0, earliest_leaver: None, contributions, suspects }
+    }
+
+    pub fn joined(&mut self, round: u32) -> Option<Failure> {
+        self.rounds = self.rounds.max(round + 1);
+        self.deserter()
+    }
+
+    pub fn exited(&mut self, rank: u32, rounds: u32) -> Option<Failure> {
+        self.running -= 1;
+        self.earliest_leaver = self.earliest_leaver.into_iter().chain([(rounds, rank)]).min();
+        self.deserter()
+    }
+
+    fn deserter(&self) -> Option<Failure> {
+        let (rounds, rank) = self.earliest_leaver.filter(|(rounds, _)| *rounds < self.rounds)?;
+        let (who, again) = (self.plan.describe(rank), if rounds > 0 { " again" } else { "" });
+        Some(Failure::new(1, format_args!("{who} exited without calling MPI_Init{again}, which other ranks did call")))
+    }
+
+    /// Returns the table, once every rank has given its part.
+    pub fn contribute(&mut self, round: u32, rank: u32, bytes: ByteBuf) -> Option<Vec<ByteBuf>> {
+        let parts = self.contributions.entry(round).or_default();
+        parts.insert(rank, bytes);
+        (parts.len() == self.plan.hosts.size() as usize).then(|| std::mem::take(parts).into_values().collect())
+    }
+
+    pub fn suspect(&mut self, reporter: u32, peer: u32, reason: &str) {
+        let peer = peer.min(self.plan.hosts.size() - 1);
+        let account = || format!("{} cannot be reached from rank {reporter}: {reason}", self.plan.describe(peer));
+        self.suspects.entry(self.plan.hosts.host_of(peer)).or_insert_with(|| (0, account())).0 += 1;
+    }
+
+    /// Blames the host that most ranks have lost.
+    pub fn blame(&self) -> Option<Failure> {
+        self.suspects.values().max_by_key(|(votes, _)| *votes).map(|(_, account)| Failure::new(1, account))
+    }
+}
