@@ -1,0 +1,223 @@
+//! Communicators.
+
+mod create;
+mod inter;
+mod split_type;
+
+pub use split_type::SplitType;
+
+use crate::topology::Topology;
+use crate::{Attributes, Context, Errhandler, Group, HasAttributes, Info, Likeness, Process, SendBuffer};
+use hashbrown::HashMap;
+use rampion_base::{Result, ensure, error};
+use rampion_coll::{Members, Team};
+use rampion_engine::Engine;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::fmt;
+use std::rc::Rc;
+
+pub struct Comm {
+    engine: &'static Engine,
+    team: Rc<Team>,
+    process: &'static Process,
+    /// `None` is `MPI_ERRORS_ARE_FATAL`.
+    errhandler: RefCell<Option<Rc<Errhandler>>>,
+    /// How many calls that all members make have derived contexts from this one.
+    constructions: Cell<u64>,
+    /// The same for calls that only some make, by what identifies those.
+    uses: RefCell<HashMap<Context, u64>>,
+    pub(crate) topology: OnceCell<Rc<Topology>>,
+    name: RefCell<String>,
+    hints: Info,
+    attributes: Attributes,
+    buffer: SendBuffer,
+}
+
+/// The hints that are `true` or `false`. Each is a promise of the program's, on which nothing here depends.
+const ASSERTIONS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+impl Comm {
+    /// A communicator with this process among its `members`, on a context that all of them have derived.
+    pub fn new(
+        process: &'static Process,
+        context: Context,
+        members: Members,
+        remote: Option<Members>,
+    ) -> Result<Rc<Self>> {
+        let rank = members.rank_of(process.engine().me());
+        let rank = rank.ok_or_else(|| error!(Group, "this process is not a member of the group"))?;
+        Self::of_team(process, Team::new(process.engine().clone(), context.id(), rank, members, remote))
+    }
+
+    fn of_team(process: &'static Process, team: Rc<Team>) -> Result<Rc<Self>> {
+        let is_new = process.contexts.borrow_mut().insert(Context(team.context()));
+        ensure!(is_new, Intern, "the new communicator's context, {:#x}, is that of a live one", team.context());
+        Ok(Rc::new(Self {
+            engine: process.engine(),
+            team,
+            process,
+            errhandler: RefCell::default(),
+            constructions: Cell::new(0),
+            uses: RefCell::default(),
+            topology: OnceCell::new(),
+            name: RefCell::default(),
+            hints: Info::default(),
+            attributes: Attributes::default(),
+            buffer: SendBuffer::default(),
+        }))
+    }
+
+    pub fn process(&self) -> &'static Process {
+        self.process
+    }
+
+    #[inline(always)]
+    pub fn engine(&self) -> &'static Engine {
+        self.engine
+    }
+
+    /// What collectives run on.
+    #[inline(always)]
+    pub fn team(&self) -> &Rc<Team> {
+        &self.team
+    }
+
+    #[inline(always)]
+    pub fn context(&self) -> Context {
+        Context(self.team.context())
+    }
+
+    #[inline(always)]
+    pub fn rank(&self) -> usize {
+        self.team.rank()
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.team.size()
+    }
+
+    /// Those whom a source or a destination names: the remote group, if there is one.
+    #[inline(always)]
+    pub fn addressees(&self) -> &Members {
+        self.team.targets()
+    }
+
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.team.remote().is_some()
+    }
+
+    pub fn require_intra(&self) -> Result {
+        ensure!(!self.is_inter(), Comm, "{self} is an intercommunicator, which this call does not allow");
+        Ok(())
+    }
+
+    pub fn group(&self) -> Group {
+        Group::new(self.team.members().clone(), Some(self.engine.me()))
+    }
+
+    pub fn remote_group(&self) -> Result<Group> {
+        ensure!(self.is_inter(), Comm, "{self} is not an intercommunicator");
+        Ok(Group::new(self.addressees().clone(), None))
+    }
+
+    pub fn compare(&self, other: &Self) -> Likeness {
+        let remote = match (self.remote_group(), other.remote_group()) {
+            _ if std::ptr::eq(self, other) => return Likeness::Identical,
+            (Ok(ours), Ok(theirs)) => ours.compare(&theirs),
+            (Err(_), Err(_)) => Likeness::Identical,
+            _ => Likeness::Unequal,
+        };
+        self.group().compare(&other.group()).max(remote).max(Likeness::Congruent)
+    }
+
+    pub fn errhandler(&self) -> Rc<Errhandler> {
+        self.errhandler.borrow().clone().unwrap_or_else(|| Rc::new(Errhandler::Fatal))
+    }
+
+    pub fn set_errhandler(&self, errhandler: Rc<Errhandler>) {
+        self.errhandler.replace(Some(errhandler));
+    }
+
+    pub fn name(&self) -> String {
+        self.name.borrow().clone()
+    }
+
+    pub fn set_name(&self, name: &str) {
+        self.name.replace(name.trim_end_matches(' ').to_owned());
+    }
+
+    /// The hints in use, defaults included.
+    pub fn info(&self) -> Info {
+        let defaults = ASSERTIONS.map(|key| (key, "false"));
+        let info: Info = defaults.into_iter().chain([("mpi_memory_alloc_kinds", Info::MEMORY_KINDS)]).collect();
+        self.hints.entries().iter().for_each(|(key, value)| info.set(key, value));
+        info
+    }
+
+    /// Hints that are not known, or have no valid value, are ignored.
+    pub fn set_info(&self, info: &Info) {
+        for key in ASSERTIONS {
+            if let Some(flag) = info.flag(key) {
+                self.hints.set(key, &flag.to_string());
+            }
+        }
+        const KINDS: &str = "mpi_assert_memory_alloc_kinds";
+        let is_supported = |kind: &str| matches!(kind.trim().split(':').next(), Some("mpi" | "system"));
+        if let Some(kinds) = info.get(KINDS).filter(|kinds| kinds.split(',').all(is_supported)) {
+            self.hints.set(KINDS, &kinds);
+        }
+    }
+
+    /// The buffer of `MPI_Comm_attach_buffer`.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        &self.buffer
+    }
+
+    /// What `MPI_Comm_free` does, besides dropping the communicator. Pending operations go on.
+    pub fn free(self: &Rc<Self>) -> Result {
+        self.delete_attributes()?;
+        self.buffer.detach(self.engine);
+        Ok(())
+    }
+
+    pub(crate) fn synchronize(&self) -> Result {
+        self.engine.block_on(self.team.call().barrier())
+    }
+
+    /// How often this has been called with `key` before.
+    pub(crate) fn count_use(&self, key: Context) -> u64 {
+        let mut uses = self.uses.borrow_mut();
+        let count = uses.entry(key).or_default();
+        std::mem::replace(count, *count + 1)
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        self.process.contexts.borrow_mut().remove(&self.context());
+    }
+}
+
+impl HasAttributes for Comm {
+    const NOUN: &str = "communicator";
+
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
+/// For error messages.
+impl fmt::Display for Comm {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.borrow();
+        formatter.write_str(if name.is_empty() { "the communicator" } else { &name })
+    }
+}

@@ -1,0 +1,135 @@
+//! What all of a process's uses of MPI share, whether `MPI_Init` or a session began them.
+
+use crate::buffered::SendBuffer;
+use crate::context::Context;
+use crate::memory::Allocations;
+use hashbrown::HashSet;
+use rampion_base::{Error, Result, error};
+use rampion_bootstrap::Job;
+use rampion_engine::{Engine, Transports};
+use rampion_os::lock::{Held, Locked};
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::OnceLock;
+
+/// Made by the first `MPI_Init` or session, and kept until exit.
+pub struct Process {
+    job: Job,
+    engine: Rc<Engine>,
+    /// The open sessions, and the world if it is running.
+    users: Cell<u32>,
+    buffer: SendBuffer,
+    pub(crate) contexts: RefCell<HashSet<Context>>,
+    pub(crate) allocations: Allocations,
+}
+
+// SAFETY: a process is reached only through `Held` or through objects, which are used under the lock.
+static PROCESS: Locked<Cell<Option<&'static Process>>> = unsafe { Locked::new(Cell::new(None)) };
+
+impl Process {
+    /// Counts one more user. The first joins the job.
+    pub fn enter(held: &Held) -> Result<&'static Self> {
+        let process = match PROCESS.get(held).get() {
+            Some(process) if process.users.get() > 0 => process,
+            Some(process) => {
+                process.job.resume();
+                process
+            }
+            None => Box::leak(Box::new(Self::join()?)),
+        };
+        PROCESS.get(held).set(Some(process));
+        process.users.set(process.users.get() + 1);
+        Ok(process)
+    }
+
+    fn join() -> Result<Self> {
+        let mut job = Job::join()?;
+        let transports = Transports::open(&mut job).unwrap_or_else(|error| job.abort(1, &error.to_string()));
+        Ok(Self {
+            job,
+            engine: Rc::new(Engine::new(transports)),
+            users: Cell::new(0),
+            buffer: SendBuffer::default(),
+            contexts: RefCell::default(),
+            allocations: Allocations::default(),
+        })
+    }
+
+    /// Counts one user less, once what it sent has left. After the last, the process may exit.
+    pub fn leave(&self) {
+        self.quiesce();
+        self.users.set(self.users.get() - 1);
+        if self.users.get() == 0 {
+            self.job.finalize();
+        }
+    }
+
+    pub fn quiesce(&self) {
+        self.engine.wait_until(|| self.engine.is_quiet());
+    }
+
+    /// The process, if MPI has ever been started.
+    #[inline(always)]
+    pub fn get(held: &Held) -> Result<&'static Self> {
+        #[cold]
+        fn not_started() -> Error {
+            error!(Other, "MPI has not been started: call MPI_Init or MPI_Session_init first")
+        }
+        PROCESS.get(held).get().ok_or_else(not_started)
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    #[inline(always)]
+    pub fn engine(&self) -> &Rc<Engine> {
+        &self.engine
+    }
+
+    /// The buffer of `MPI_Buffer_attach`.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        &self.buffer
+    }
+}
+
+/// Ends the job with this exit status, whether or not MPI is running.
+pub fn abort(held: &Held, status: i32, message: &str) -> ! {
+    if let Ok(process) = Process::get(held) {
+        process.job.abort(status, message)
+    }
+    match Job::join() {
+        Ok(job) => job.abort(status, message),
+        Err(_) => {
+            eprintln!("rampion: {message}");
+            std::process::exit(status)
+        }
+    }
+}
+
+/// The name by which the job knows this host.
+pub fn processor_name(held: &Held) -> String {
+    Process::get(held).map_or_else(
+        |_| rampion_bootstrap::host_name(),
+        |Process { job, .. }| job.hosts().name(job.hosts().host_of(job.rank())).to_owned(),
+    )
+}
+
+/// Seconds since shortly before the first call. An origin so near keeps nanoseconds exact for months.
+#[inline]
+pub fn wtime() -> f64 {
+    static ORIGIN: OnceLock<i64> = OnceLock::new();
+    let origin = *ORIGIN.get_or_init(|| clock_gettime(ClockId::Monotonic).tv_sec);
+    let now = clock_gettime(ClockId::Monotonic);
+    seconds(Timespec { tv_sec: now.tv_sec - origin, ..now })
+}
+
+pub fn wtick() -> f64 {
+    seconds(clock_getres(ClockId::Monotonic))
+}
+
+#[inline]
+fn seconds(time: Timespec) -> f64 {
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as f64 * 1e-9
+}
