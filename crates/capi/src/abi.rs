@@ -19,6 +19,7 @@ impl Constant {
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
+        let name = SYNONYMS.iter().find(|(other, _)| *other == name).map_or(name, |(_, meaning)| meaning);
         NAMES.split(' ').position(|known| known == name).map(|position| ALL[position])
     }
 }

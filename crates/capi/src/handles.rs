@@ -30,7 +30,7 @@ pub trait Object: Sized + 'static {
     }
 
     /// The inverse of [`predefined`](Self::predefined).
-    fn constant(&self) -> Option<Constant> {
+    fn constant(&self, _: &Held) -> Option<Constant> {
         None
     }
 }
@@ -121,15 +121,15 @@ impl<T: Object> Table<T> {
     }
 
     /// The id that the program already has for this object.
-    pub(crate) fn known_id(&self, object: &T) -> Option<u32> {
+    pub(crate) fn known_id(&self, held: &Held, object: &T) -> Option<u32> {
         let known = self.0.borrow().by_address.get(&object.shared()?.0).copied();
-        known.or_else(|| predefined_id(object))
+        known.or_else(|| predefined_id(held, object))
     }
 
     #[inline(always)]
-    pub(crate) fn hand_out(&self, object: T) -> Result<u32> {
+    pub(crate) fn hand_out(&self, held: &Held, object: T) -> Result<u32> {
         let address = object.shared().map(|(address, _)| address);
-        if let Some(id) = if address.is_some() { self.known_id(&object) } else { predefined_id(&object) } {
+        if let Some(id) = if address.is_some() { self.known_id(held, &object) } else { predefined_id(held, &object) } {
             if let Some(entry) = self.0.borrow_mut().find(id) {
                 entry.handed_out = entry.handed_out.saturating_add(1);
             }
@@ -171,8 +171,8 @@ impl<T: Object> Table<T> {
 }
 
 #[inline(always)]
-fn predefined_id<T: Object>(object: &T) -> Option<u32> {
-    let constant = object.constant()?;
+fn predefined_id<T: Object>(held: &Held, object: &T) -> Option<u32> {
+    let constant = object.constant(held)?;
     Some(constant as u32 - T::KIND.predefined()[0] as u32)
 }
 
@@ -189,6 +189,7 @@ pub fn forget_predefined<T: Object>(held: &Held) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use rampion_os::lock::hold;
     use std::rc::Rc;
 
     impl Object for u64 {
@@ -201,13 +202,13 @@ mod tests {
 
     #[test]
     fn a_million_handles_are_distinct_and_go_stale() {
-        let table = Table::<u64>::new();
-        let ids: Vec<_> = (0..1_000_000).map(|value| table.hand_out(value).unwrap()).collect();
+        let (held, table) = (hold(), Table::<u64>::new());
+        let ids: Vec<_> = (0..1_000_000).map(|value| table.hand_out(&held, value).unwrap()).collect();
         for (value, &id) in (0..).zip(&ids) {
             assert_eq!(table.take_back(id), Some(value));
         }
         for _ in 0..31 {
-            let id = table.hand_out(7).unwrap();
+            let id = table.hand_out(&held, 7).unwrap();
             assert_eq!(id & INDEX, ids[999_999] & INDEX);
             assert!(table.with(ids[999_999], |_| ()).is_err());
             assert_eq!((table.take_back(id), table.take_back(id)), (Some(7), None));
@@ -216,11 +217,11 @@ mod tests {
 
     #[test]
     fn an_object_keeps_its_id_until_each_copy_is_freed() {
-        let (table, object) = (Table::new(), Rc::new(5));
-        let id = table.hand_out(object.clone()).unwrap();
-        assert_eq!(table.hand_out(object.clone()).unwrap(), id);
+        let (held, table, object) = (hold(), Table::new(), Rc::new(5));
+        let id = table.hand_out(&held, object.clone()).unwrap();
+        assert_eq!(table.hand_out(&held, object.clone()).unwrap(), id);
         assert!(!table.is_last(id) && table.take_back(id).is_some());
         assert!(table.is_last(id) && table.take_back(id).is_some());
-        assert_eq!((table.take_back(id), table.known_id(&object), Rc::strong_count(&object)), (None, None, 1));
+        assert_eq!((table.take_back(id), table.known_id(&held, &object), Rc::strong_count(&object)), (None, None, 1));
     }
 }

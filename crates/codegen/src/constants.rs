@@ -27,6 +27,7 @@ pub fn constants() -> String {
     let all = comma_separated(variants.iter().map(|variant| format!("Constant::{variant}")));
     emit!(text, "static ALL: [Constant; CONSTANTS] = [{all}];");
     emit!(text, "static NAMES: &str = {:?};", names.join(" "));
+    emit!(text, "const SYNONYMS: &[(&str, &str)] = &{:?};", spec::synonyms().collect::<Vec<_>>());
     emit!(text, "/// The kinds of handle.\n#[derive(Clone, Copy, Debug, PartialEq, Eq)]");
     emit!(text, "pub enum Kind {{ {} }}", kinds.join(", "));
     emit!(text, "const PREDEFINED: [std::ops::Range<usize>; {}] = [{}];", kinds.len(), comma_separated(ranges));

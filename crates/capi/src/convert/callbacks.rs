@@ -52,7 +52,7 @@ impl CFunction {
         unlocked(|| {
             let id = {
                 let held = hold();
-                T::table(&held).hand_out(object.clone())?
+                T::table(&held).hand_out(&held, object.clone())?
             };
             let result = call(self.abi.handle(T::KIND, id));
             let held = hold();

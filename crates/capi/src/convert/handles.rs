@@ -100,7 +100,7 @@ impl<'a, T: Object> Handle<'a, T> {
     /// Gives the caller a handle to `object`, or the null handle.
     #[inline(always)]
     pub fn set(&self, object: Option<T>) -> Result {
-        let id = object.map_or(Ok(0), |object| T::table(self.at.held()).hand_out(object))?;
+        let id = object.map_or(Ok(0), |object| T::table(self.at.held()).hand_out(self.at.held(), object))?;
         self.write(self.at.abi.handle(T::KIND, id));
         Ok(())
     }
