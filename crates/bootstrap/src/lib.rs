@@ -1,7 +1,7 @@
 //! How a rank finds its job, and tells the launcher what became of it.
 //!
 //! Invariants:
-//! - Joining waits for no other rank, opens no network socket and resolves no name.
+//! - Under Rampion's own launcher, joining waits for no other rank, opens no network socket and resolves no name.
 //! - A rank inherits nothing but a variable, so wrapper scripts may close descriptors. The agent gives each rank to
 //!   one process at a time; any other that inherited the variable runs alone.
 //! - A failure is reported by the launcher, once. A rank prints only when it has no launcher to tell.
@@ -9,6 +9,7 @@
 mod agent;
 mod crash;
 mod hosts;
+mod pmi;
 pub mod protocol;
 
 use std::os::fd::OwnedFd;
@@ -20,6 +21,7 @@ use serde_bytes::ByteBuf;
 use agent::Agent;
 pub use agent::Connection;
 pub use hosts::HostMap;
+use pmi::Pmi;
 use protocol::{Identity, Request};
 
 /// This process's place in its job. A process joins once and keeps it for life.
@@ -34,6 +36,8 @@ enum Launcher {
     /// A singleton.
     None,
     Agent(Agent),
+    /// Slurm, Hydra or another MPI's `mpirun`.
+    Pmi(Pmi),
 }
 
 impl Job {
@@ -45,7 +49,10 @@ impl Job {
                 Some((agent, identity)) => Self { identity, launcher: Launcher::Agent(agent) },
                 None => Self::alone()?,
             },
-            Err(_) => Self::alone()?,
+            Err(_) => match Pmi::join()? {
+                Some((pmi, identity)) => Self { identity, launcher: Launcher::Pmi(pmi) },
+                None => Self::alone()?,
+            },
         };
         if settings.backtrace {
             crash::install(job.agent().map(Agent::socket));
@@ -63,7 +70,14 @@ impl Job {
     fn agent(&self) -> Option<&Agent> {
         match &self.launcher {
             Launcher::Agent(agent) => Some(agent),
-            Launcher::None => None,
+            _ => None,
+        }
+    }
+
+    fn pmi(&self) -> Option<&Pmi> {
+        match &self.launcher {
+            Launcher::Pmi(pmi) => Some(pmi),
+            _ => None,
         }
     }
 
@@ -103,18 +117,20 @@ impl Job {
     pub fn host_memory(&self) -> Result<OwnedFd> {
         match &self.launcher {
             Launcher::Agent(agent) => agent.memory(),
+            Launcher::Pmi(pmi) => pmi.memory(),
             Launcher::None => new_host_memory(),
         }
     }
 
     /// An ancestor of all this host's ranks, to name in `PR_SET_PTRACER`.
     pub fn agent_pid(&self) -> Option<u32> {
-        self.agent().map(Agent::pid)
+        self.agent().map(Agent::pid).or_else(|| self.pmi()?.ancestor())
     }
 
     /// Gives every rank what each one passed, by rank. It waits for all of them.
     pub fn exchange(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        match &self.launcher {
+        match &mut self.launcher {
+            Launcher::Pmi(pmi) => pmi.exchange(mine),
             Launcher::Agent(agent) => Ok(agent.exchange(mine)?.into_iter().map(ByteBuf::into_vec).collect()),
             Launcher::None => Ok(vec![mine.to_vec()]),
         }
@@ -127,7 +143,9 @@ impl Job {
 
     /// A warning, which the launcher prints once however many ranks send it.
     pub fn notice(&self, text: &str) {
-        if !self.tell(&Request::Notice(text.to_owned())) {
+        if let Some(pmi) = self.pmi() {
+            pmi.notice(text);
+        } else if !self.tell(&Request::Notice(text.to_owned())) {
             print(text);
         }
     }
@@ -138,14 +156,13 @@ impl Job {
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
         if !self.tell(&Request::Abort { status, message: message.to_owned() }) {
             let host = self.hosts().name(self.hosts().host_of(self.rank()));
-            print(&format!("rank {} on {host}: {message}", self.rank()));
+            let message = format!("rank {} on {host}: {message}", self.rank());
+            match self.pmi() {
+                Some(pmi) => pmi.abort(status, &message),
+                None => print(&message),
+            }
         }
-        // SAFETY: a null stream flushes every stream, and `_exit` has no preconditions. The program's exit handlers
-        // must not run, because they may call MPI.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(status.into())
-        }
+        exit(status)
     }
 
     /// Ends the job because `rank` cannot be reached. The launcher reports the real cause instead, if it learns one.
@@ -156,17 +173,29 @@ impl Job {
             // Exiting would make this rank's own peers report it in turn.
             agent.await_end();
         }
+        self.pmi().inspect(|pmi| pmi.await_end());
         self.abort(1, &format!("lost rank {rank}: {reason}"))
     }
 
     /// From now on this process may exit without failing the job.
     pub fn finalize(&self) {
         self.tell(&Request::Finalize);
+        self.pmi().inspect(|pmi| pmi.set_active(false));
     }
 
     /// Undoes [`finalize`](Self::finalize), when a new session starts.
     pub fn resume(&self) {
         self.tell(&Request::Resume);
+        self.pmi().inspect(|pmi| pmi.set_active(true));
+    }
+}
+
+fn exit(status: u8) -> ! {
+    // SAFETY: a null stream flushes every stream, and `_exit` has no preconditions. The program's exit handlers must
+    // not run, because they may call MPI.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(status.into())
     }
 }
 

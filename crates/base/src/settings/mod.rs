@@ -63,6 +63,8 @@ settings! {
     ofi_provider: Option<String> = "", "RAMPION_OFI_PROVIDER"
         or "MCA_mtl_ofi_provider" or "MCA_mtl_ofi_provider_include" or "MCA_opal_common_ofi_provider_include"
         or "FI_PROVIDER";
+    /// The libpmix to load under another launcher, if not the one that the launcher itself uses.
+    pmix_library: Option<String> = "", "RAMPION_PMIX_LIBRARY";
     /// Print where ranks run, which transport joins them, and why the others were passed over.
     explain: bool = "false", "RAMPION_EXPLAIN";
     /// Print a backtrace when a rank crashes.
