@@ -182,3 +182,21 @@ BARE_CASE(tools_start_without_mpi, 0) {
     EXPECT(MPI_T_finalize(), MPI_SUCCESS);
     EXPECT(MPI_T_finalize(), MPI_T_ERR_NOT_INITIALIZED);
 }
+
+#if MPI_VERSION >= 5
+BARE_CASE(abi_describes_itself, 0) {
+    int major, minor, length = 8, found, yes = -1, no = -1;
+    char size[8];
+    MPI_Info info;
+    MPI_Abi_get_version(&major, &minor);
+#ifdef MPI_ABI_VERSION
+    EXPECT(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION, 1);
+#else
+    EXPECT(major == -1 && minor == -1, 1);
+#endif
+    MPI_Abi_get_info(&info), MPI_Info_get_string(info, "mpi_count_size", &length, size, &found);
+    EXPECT(found && atoi(size) == sizeof(MPI_Count), 1);
+    MPI_Abi_get_fortran_booleans(sizeof yes, &yes, &no, &found);
+    EXPECT(found && yes == 1 && no == 0, 1);
+}
+#endif

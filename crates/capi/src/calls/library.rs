@@ -1,7 +1,8 @@
-//! Calls that need no MPI state: versions and address arithmetic.
+//! Calls that need no MPI state: versions, facts about the ABI, and address arithmetic.
 
 use crate::Flavor;
 use crate::prelude::*;
+use rampion_datatype::Predefined;
 
 pub fn get_version() -> (i32, i32) {
     (5, 0)
@@ -36,3 +37,45 @@ pub fn aint_diff(addr1: i64, addr2: i64) -> i64 {
 
 /// It is there for profilers to replace.
 pub fn pcontrol() {}
+
+pub fn abi_get_info() -> Result<Rc<Info>> {
+    Ok(sizes(&[("aint", Predefined::Aint), ("count", Predefined::Count), ("offset", Predefined::Offset)]))
+}
+
+/// Fortran's types are fixed at the sizes and values that gfortran gives them by default.
+pub fn abi_get_fortran_info() -> Result<Rc<Info>> {
+    use Predefined::{DoublePrecision, Integer, Logical, Real};
+    let info =
+        sizes(&[("logical", Logical), ("integer", Integer), ("real", Real), ("double_precision", DoublePrecision)]);
+    let optional = Constant::between(Constant::LOGICAL1, Constant::COMPLEX32).chain([Constant::DOUBLE_COMPLEX]);
+    optional.for_each(|datatype| info.set(&format!("{}_supported", datatype.name().to_lowercase()), "true"));
+    Ok(info)
+}
+
+fn sizes(types: &[(&str, Predefined)]) -> Rc<Info> {
+    let info = Info::default();
+    types.iter().for_each(|(name, named)| info.set(&format!("mpi_{name}_size"), &named.size().to_string()));
+    Rc::new(info)
+}
+
+pub fn abi_get_fortran_booleans(logical_size: usize, logical_true: Address, logical_false: Address) -> Result<bool> {
+    ensure!(matches!(logical_size, 1 | 2 | 4 | 8 | 16), Arg, "logical_size is {logical_size}, not 1, 2, 4, 8 or 16");
+    let lowest = if cfg!(target_endian = "little") { 0 } else { logical_size - 1 };
+    for (place, value) in [(logical_true.get()?, 1), (logical_false.get()?, 0)] {
+        ensure!(!place.is_null(), Arg, "logical_true or logical_false is a null pointer");
+        // SAFETY: the standard makes the caller pass `logical_size` writable bytes.
+        unsafe {
+            place.write_bytes(0, logical_size);
+            place.add(lowest).write(value);
+        }
+    }
+    Ok(true)
+}
+
+pub fn abi_set_fortran_info() -> Result {
+    Err(error!(Abi, "the sizes of Fortran's types are already set; MPI_Abi_get_fortran_info gives them"))
+}
+
+pub fn abi_set_fortran_booleans() -> Result {
+    Err(error!(Abi, "Fortran's logical values are already set; MPI_Abi_get_fortran_booleans gives them"))
+}
