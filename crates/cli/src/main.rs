@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use rampion_base::settings::did_you_mean;
 use rampion_base::{ErrorClass, OrFail, Result, error};
 use rampion_foreign::Language;
+use rampion_launch::AGENT_FLAG;
 
 const USAGE: &str = "\
 Usage: rampion COMMAND [ARGUMENTS]
@@ -31,7 +32,7 @@ const COMMANDS: &[(&[&str], Command)] = &[
     (&["info"], |arguments| print(&info::report(&arguments)?)),
     (&["version", "--version", "-V"], |_| print(&format!("Rampion {}\n", rampion_launch::VERSION))),
     (&["help", "--help", "-h"], |_| print(USAGE)),
-    (&["agent"], |_| rampion_launch::agent()),
+    (&[AGENT_FLAG], |_| rampion_launch::agent()),
 ];
 
 fn compile(language: Language, arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -52,13 +53,13 @@ fn find(name: &str) -> Option<Command> {
 }
 
 fn main() -> ExitCode {
-    let mut arguments = std::env::args_os();
+    let mut arguments = std::env::args_os().peekable();
     let called = arguments.next().unwrap_or_default();
     // Distributions add a suffix, as in mpiexec.rampion.
     let called = Path::new(&called).file_stem().unwrap_or_default().to_string_lossy();
     let name = match find(&called) {
-        Some(_) => called.into_owned(),
-        None => arguments.next().map_or("help".to_owned(), |name| name.to_string_lossy().into_owned()),
+        Some(_) if arguments.peek().is_none_or(|first| first != AGENT_FLAG) => called.into_owned(),
+        _ => arguments.next().map_or("help".to_owned(), |name| name.to_string_lossy().into_owned()),
     };
     let (speaker, outcome) = match find(&name) {
         Some(command) => (name.as_str(), command(arguments.collect())),

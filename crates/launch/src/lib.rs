@@ -33,6 +33,9 @@ use rampion_base::{ErrorClass, OrFail, Result};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The only argument of an agent. It must work under any of the program's names, since they may be copies.
+pub const AGENT_FLAG: &str = "--rampion-agent";
+
 /// Runs `mpiexec` with these arguments. The process must have one thread.
 pub fn mpiexec(arguments: Vec<OsString>) -> Result<ExitCode> {
     match options::parse(arguments)? {

@@ -28,9 +28,9 @@ pub enum Down {
         table: Vec<ByteBuf>,
     },
     Signal(i32),
-    /// Kills what is left. With `linger`, processes that still hold a rank's output get a moment to finish.
+    /// Kills what is left, once nothing holds a rank's output or these seconds have passed.
     Quit {
-        linger: bool,
+        linger: u32,
     },
     Beat,
 }
@@ -48,8 +48,8 @@ pub enum Up {
         stream: Stream,
         bytes: ByteBuf,
     },
-    /// The last piece of standard input has been delivered.
-    InputTaken,
+    /// The rank that reads standard input has started, or has been given the last piece.
+    InputWanted,
     /// The first of an agent's ranks has started MPI.
     Joined(Round),
     Contribution {

@@ -89,7 +89,8 @@ impl Draft {
             })
         };
         let pools = lists.into_iter().map(|(mentions, whole_hosts, counts)| {
-            let entries = mentions.iter().map(|mention| (node_of(&mention.name), mention.slots, mention.max_slots));
+            let slots = |mention: &Mention| mention.slots.or(settings.slots);
+            let entries = mentions.iter().map(|mention| (node_of(&mention.name), slots(mention), mention.max_slots));
             Pool { entries: entries.collect(), whole_hosts, counts }
         });
         let pools = pools.collect();
@@ -268,6 +269,7 @@ mod tests {
             ("-H a:2,b:2 -n 1 x : y", "aabb"),
             ("-H b -n 2 x : -H a -n 1 y", "bba"),
             ("-H h,a --nolocal -n 2 x", "aa"),
+            ("-H a,b:1 -mca orte_set_default_slots 2 x", "aab"),
         ] {
             assert_eq!(placed(line).unwrap(), expected, "{line}");
         }

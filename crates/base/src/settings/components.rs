@@ -70,6 +70,13 @@ pub(super) fn translate(sources: &mut Sources) -> Result {
         sources.add_translated("RAMPION_FANOUT", "0".to_owned(), given.origin);
     }
 
+    // Both may also name a kind of object, which is left to the default.
+    if let Some(given) = sources.take(&["MCA_orte_set_default_slots", "MCA_prte_set_default_slots", "I_MPI_PERHOST"])
+        && u32::parse(&given.value).is_ok()
+    {
+        sources.add_translated("RAMPION_SLOTS", given.value, given.origin);
+    }
+
     let mut origins = Vec::new();
     let btl = Choice::take(sources, "MCA_btl", BTL, &mut origins)?;
     let pml = Choice::take(sources, "MCA_pml", PML, &mut origins)?;

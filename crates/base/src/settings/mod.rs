@@ -75,6 +75,8 @@ settings! {
     /// The host file to use when the command line names no hosts.
     hostfile: Option<String> = "", "RAMPION_HOSTFILE"
         or "MCA_orte_default_hostfile" or "MCA_prte_default_hostfile" or "HYDRA_HOST_FILE" or "I_MPI_HYDRA_HOST_FILE";
+    /// The slots of a host that is listed without any.
+    slots: Option<u32> = "", "RAMPION_SLOTS";
     /// How ranks are dealt to hosts and cores, as for --map-by.
     map_by: Option<String> = "", "RAMPION_MAP_BY"
         or "MCA_rmaps_base_mapping_policy" or "MCA_rmaps_default_mapping_policy";

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
 use addr2line::Loader;
+use object::read::elf::ElfFile64;
+use object::{NativeEndian, Object, ObjectKind, ObjectSymbol, ReadCache};
 
 const MOST_LINES: usize = 20;
 
@@ -21,56 +22,69 @@ fn parse_mapping(line: &str) -> Option<Mapping<'_>> {
     Some(Mapping { addresses: start?..end?, path: &line[line.find('/')?..] })
 }
 
-/// Whether an ELF file's addresses are absolute, as in a program built without `-pie`.
-fn is_fixed(path: &str) -> bool {
-    const EXECUTABLE: u16 = 2;
-    let mut header = [0; 18];
-    File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
-        && header[16..] == EXECUTABLE.to_ne_bytes()
+/// A program or library.
+struct Module {
+    /// Whether its addresses are absolute, as in a program built without `-pie`.
+    is_fixed: bool,
+    symbols: Vec<(Range<u64>, String)>,
+    debug: Option<Loader>,
+}
+
+impl Module {
+    fn read(path: &str) -> Option<Self> {
+        let data = ReadCache::new(File::open(path).ok()?);
+        let file = ElfFile64::<NativeEndian, _>::parse(&data).ok()?;
+        let symbols = file.symbols().chain(file.dynamic_symbols()).filter_map(|symbol| {
+            Some((symbol.address()..symbol.address().checked_add(symbol.size())?, symbol.name().ok()?.to_owned()))
+        });
+        let is_fixed = file.kind() == ObjectKind::Executable;
+        Some(Self { is_fixed, symbols: symbols.collect(), debug: Loader::new(path).ok() })
+    }
+
+    /// The function that holds an address, after those inlined into it, each with its source line if that is known.
+    fn functions_at(&self, offset: u64) -> Vec<(String, Option<String>)> {
+        let symbol = || {
+            let (_, name) = self.symbols.iter().find(|(addresses, _)| addresses.contains(&offset))?;
+            Some(addr2line::demangle_auto(name.into(), None).into_owned())
+        };
+        let mut found = Vec::new();
+        if let Some(mut frames) = self.debug.as_ref().and_then(|debug| debug.find_frames(offset).ok()) {
+            while let Ok(Some(frame)) = frames.next() {
+                let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
+                let name = name.map(String::from).or_else(symbol);
+                let source = frame.location.and_then(|place| Some(format!("{}:{}", place.file?, place.line?)));
+                found.push((name.unwrap_or("??".into()), source));
+            }
+        }
+        if found.is_empty() {
+            found.push((symbol().unwrap_or("??".into()), None));
+        }
+        found
+    }
 }
 
 /// One line for each frame, down to `main`, each after a line break.
 pub fn describe(pid: i32, frames: &[u64]) -> String {
     let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
     let mappings: Vec<_> = maps.lines().filter_map(parse_mapping).collect();
-    let (mut loaders, mut lines) = (HashMap::new(), Vec::new());
-    for &address in frames.iter().take_while(|address| **address != 0) {
-        let Some(&Mapping { path, .. }) = mappings.iter().find(|mapping| mapping.addresses.contains(&address)) else {
+    let (mut modules, mut lines) = (HashMap::new(), Vec::new());
+    for &address in frames.iter().take_while(|address| **address != 0).take(MOST_LINES) {
+        let path = mappings.iter().find(|mapping| mapping.addresses.contains(&address)).map_or("", |found| found.path);
+        let Some(module) = modules.entry(path).or_insert_with(|| Module::read(path)) else {
             lines.push(format!("{address:#x}"));
             continue;
         };
-        let base = mappings.iter().find(|mapping| mapping.path == path && !is_fixed(path));
+        let base = mappings.iter().find(|mapping| mapping.path == path && !module.is_fixed);
         let offset = address - base.map_or(0, |first| first.addresses.start);
-        let file = Path::new(path).file_name().unwrap_or_default().display();
-        let loader = loaders.entry(path).or_insert_with(|| Loader::new(path).ok());
-        let mut named = loader.as_ref().map(|loader| functions_at(loader, offset)).unwrap_or_default();
-        if named.is_empty() {
-            named.push(("??".to_owned(), None));
-        }
-        let reached_main = named.iter().any(|(function, _)| function == "main");
-        lines.extend(named.into_iter().map(|(function, source)| match source {
+        let (file, functions) =
+            (Path::new(path).file_name().unwrap_or_default().display(), module.functions_at(offset));
+        lines.extend(functions.iter().map(|(function, source)| match source {
             Some(source) => format!("{function} at {source}"),
             None => format!("{function} in {file}+{offset:#x}"),
         }));
-        if reached_main || lines.len() >= MOST_LINES {
+        if functions.iter().any(|(function, _)| function == "main") {
             break;
         }
     }
     lines.iter().take(MOST_LINES).enumerate().map(|(depth, line)| format!("\n    #{depth} {line}")).collect()
-}
-
-/// The function that holds an address, after those inlined into it, each with its source line if that is known.
-fn functions_at(loader: &Loader, offset: u64) -> Vec<(String, Option<String>)> {
-    let mut found = Vec::new();
-    if let Ok(mut frames) = loader.find_frames(offset) {
-        while let Ok(Some(frame)) = frames.next() {
-            let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
-            let source = frame.location.and_then(|place| Some(format!("{}:{}", place.file?, place.line?)));
-            found.extend(name.map(|name| (name.into_owned(), source)));
-        }
-    }
-    if found.is_empty() {
-        found.extend(loader.find_symbol(offset).map(|name| (addr2line::demangle_auto(name.into(), None).into(), None)));
-    }
-    found
 }

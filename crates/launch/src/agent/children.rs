@@ -89,7 +89,7 @@ impl Children {
 
     fn local_command(&self) -> Command {
         let mut command = Command::new(&self.reach.executable);
-        command.arg("agent").process_group(0);
+        command.arg(crate::AGENT_FLAG).process_group(0);
         command
     }
 
@@ -106,7 +106,7 @@ impl Children {
                 }
                 let program = shlex::bytes::try_quote(self.reach.executable.as_bytes());
                 let program = program.or_fail(ErrorClass::Spawn, "cannot quote Rampion's path")?;
-                command.arg(host).arg(OsString::from_vec(program.into_owned())).arg("agent");
+                command.arg(host).arg(OsString::from_vec(program.into_owned())).arg(crate::AGENT_FLAG);
             }
             Method::Srun(arguments) => {
                 command = Command::new("srun");
@@ -117,7 +117,7 @@ impl Children {
                     command.env_remove(variable);
                 }
                 command.arg(format!("--nodelist={host}")).args(arguments);
-                command.arg(&self.reach.executable).arg("agent").process_group(0);
+                command.arg(&self.reach.executable).arg(crate::AGENT_FLAG).process_group(0);
             }
         }
         Ok(command)

@@ -164,6 +164,10 @@ impl Job {
             let why = if is_missing { "its interpreter or loader is missing".to_owned() } else { cause.to_string() };
             Failure::new(126, format_args!("cannot run {name} on {host}: {why}"))
         })?;
+        // Until now the terminal was left to ssh, which may have asked for a password.
+        if forwarded.is_some() {
+            parent.send(&Up::InputWanted);
+        }
         self.by_pid.insert(pid.as_raw_pid(), self.started);
         self.started += 1;
         Ok(())

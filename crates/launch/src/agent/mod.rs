@@ -28,12 +28,12 @@ use streams::Streams;
 
 /// Silence is counted in ticks that the agent was awake for, so a job that is suspended loses no host.
 const TICK: Duration = Duration::from_secs(1);
-const LINGER_TICKS: u32 = 3;
+
 /// A rank's output, its errors and its connection; or a child agent's link, errors and connection.
 const DESCRIPTORS_EACH: u64 = 3;
 const DESCRIPTORS_KEPT: u64 = 32;
 
-/// Runs `rampion agent`, which speaks to its parent on standard input and output. The process must have one thread.
+/// Runs an agent that speaks to its parent on standard input and output. The process must have one thread.
 pub fn serve_parent() -> Result<ExitCode> {
     ensure!(!rustix::termios::isatty(io::stdin()), Arg, "an agent is started by mpiexec, not by hand");
     let signals = Signals::take_over()?;
@@ -85,9 +85,9 @@ pub fn serve(parent: Link, signals: Signals, setup: Setup, terminal_group: i32) 
     let outcome = agent.run();
     agent.jobs.values().for_each(|job| job.signal(libc::SIGKILL));
     process::kill_descendants();
+    outcome?;
     agent.streams.drain_all(&mut agent.parent);
-    agent.finish_writing()?;
-    outcome.map(|()| ExitCode::SUCCESS)
+    agent.finish_writing().map(|()| ExitCode::SUCCESS)
 }
 
 struct Agent {
@@ -222,7 +222,7 @@ impl Agent {
                 job.signal(signal);
             }),
             Down::Quit { linger } => {
-                self.quit_in = Some(if linger { LINGER_TICKS } else { 0 });
+                self.quit_in = Some(linger);
                 for job in self.jobs.values_mut() {
                     job.stop_starting(&mut self.parent);
                     job.signal(libc::SIGKILL);
@@ -303,27 +303,34 @@ impl Agent {
         self.children.pass_on(&Down::Beat);
         self.jobs.values_mut().for_each(|job| job.tick(&mut self.parent));
         self.parent.send(&Up::Beat);
+        self.count_silence()
+    }
+
+    fn count_silence(&mut self) -> Result {
+        self.parent_silence += 1;
+        let limit = self.setup.reach.silence_seconds;
         // A parent on the same host needs no watching, and the supervisor may be stopped for any time.
-        if self.setup.node != 0 && self.setup.part.is_none() {
-            self.parent_silence += 1;
-            let limit = self.setup.reach.silence_seconds;
-            ensure!(limit == 0 || self.parent_silence <= limit, Other, "nothing has come from mpiexec for {limit} s");
-        }
+        let is_watched = limit != 0 && self.setup.node != 0 && self.setup.part.is_none();
+        ensure!(!is_watched || self.parent_silence <= limit, Other, "nothing has come from mpiexec for {limit} s");
         Ok(())
     }
 
     fn finish_writing(&mut self) -> Result {
-        let limit = self.setup.reach.silence_seconds;
         loop {
             self.parent.flush();
-            if self.parent.backlog() == 0 || self.parent_silence > limit {
+            if self.parent.backlog() == 0 {
                 return Ok(());
             }
             let mut wait = Wait::new();
-            wait.flushable(&self.parent);
+            wait.writable(self.parent.output(), ());
             wait.readable(self.parent.input(), ());
-            if !wait.until(None)?.is_empty() && self.parent.fill().is_none() {
-                return Ok(());
+            if wait.until(Some(Instant::now() + TICK))?.is_empty() {
+                self.count_silence()?;
+            } else {
+                self.parent_silence = 0;
+                if self.parent.fill().is_none() {
+                    return Ok(());
+                }
             }
         }
     }

@@ -142,7 +142,7 @@ impl Streams {
         match rustix::io::write(input, self.undelivered.as_slices().0) {
             Ok(count) if count == self.undelivered.len() => {
                 self.undelivered.clear();
-                parent.send(&Up::InputTaken);
+                parent.send(&Up::InputWanted);
             }
             Ok(count) => drop(self.undelivered.drain(..count)),
             Err(Errno::AGAIN) => {}

@@ -77,6 +77,10 @@ impl Lines {
         if let Some((&source, _)) = self.held.iter().max_by_key(|(_, held)| held.bytes.len()) {
             self.show(source, true, out);
         }
+        self.postpone(now);
+    }
+
+    pub fn postpone(&mut self, now: Instant) {
         self.deadline = None;
         self.schedule(now);
     }

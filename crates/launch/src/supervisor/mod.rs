@@ -18,7 +18,7 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::binding::Shape;
 use crate::link::{BACKLOG_LIMIT, Link, Wait};
-use crate::message::{Down, Failure, Input, Up};
+use crate::message::{Down, Failure, Input, Plan, Up};
 use crate::options::Options;
 use crate::placement::Draft;
 use crate::process::{self, Signals, signal_name};
@@ -33,6 +33,8 @@ const FAILURE_GRACE: Duration = Duration::from_secs(1);
 const CAUSE_DELAY: Duration = Duration::from_secs(3);
 /// How long a job that the user has ended may wait for its output to be read.
 const READER_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a filter that a rank started, such as `> >(gzip)`, has to finish after the ranks.
+const LINGER_SECONDS: u32 = 3;
 const INPUT_RETRY: Duration = Duration::from_millis(200);
 const TIMEOUT_STATUS: u8 = 124;
 
@@ -150,6 +152,8 @@ impl Supervisor {
             let now = Instant::now();
             if reading {
                 self.output.expire(now);
+            } else {
+                self.output.postpone(now);
             }
             for (timer, _) in self.timers.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
                 match timer {
@@ -160,7 +164,7 @@ impl Supervisor {
                         self.jobs.iter().find_map(Progress::blame).into_iter().for_each(|why| self.fail(why))
                     }
                     Timer::Terminate => self.signal_ranks(libc::SIGTERM, FAILURE_GRACE),
-                    Timer::Kill => self.quit(false),
+                    Timer::Kill => self.quit(0),
                     Timer::RetryInput => self.wants_input = true,
                     Timer::GiveUp => return Ok(()),
                 }
@@ -173,11 +177,11 @@ impl Supervisor {
         self.timers.entry(timer).or_insert(Instant::now() + delay);
     }
 
-    fn start(&mut self, plan: crate::message::Plan) {
+    fn start(&mut self, plan: Plan) {
         if self.options.settings.explain {
             self.output.say(&plan::explain(&self.options, &plan));
         }
-        self.wants_input |= matches!(plan.input, Input::ForwardedTo(_));
+
         self.link.send(&Down::Start(Box::new(plan.clone())));
         self.jobs.push(Progress::new(plan));
     }
@@ -188,8 +192,10 @@ impl Supervisor {
             if let Some(failure) = self.take(message) {
                 self.fail(failure);
             }
-            if self.jobs.iter().all(|job| job.running == 0) && (self.is_ending || !self.jobs.is_empty()) {
-                self.quit(!self.is_ending);
+            let is_over = self.jobs.iter().all(|job| job.running == 0) && (self.is_ending || !self.jobs.is_empty());
+            if is_over && !self.has_quit {
+                // SIGTERM ends a wrapper at once, but the program behind it has until the timer that kills.
+                self.quit(if self.is_ending { u32::MAX } else { LINGER_SECONDS });
             }
         }
         if !is_open {
@@ -213,7 +219,7 @@ impl Supervisor {
                 let added = self.output.add(&self.jobs[rank.job as usize].plan, rank, stream, &bytes);
                 return added.err().map(|error| Failure::new(1, error));
             }
-            Up::InputTaken => self.wants_input = true,
+            Up::InputWanted => self.wants_input = true,
             Up::Joined(round) => return self.jobs[round.job as usize].joined(round.number),
             Up::Contribution { round, rank, bytes } => {
                 let table = self.jobs[round.job as usize].contribute(round.number, rank, bytes)?;
@@ -269,11 +275,10 @@ impl Supervisor {
         self.set(Timer::Kill, grace);
     }
 
-    fn quit(&mut self, linger: bool) {
-        if !std::mem::replace(&mut self.has_quit, true) {
-            self.link.send(&Down::Quit { linger });
-            self.timers.remove(&Timer::Timeout);
-        }
+    fn quit(&mut self, linger: u32) {
+        self.has_quit = true;
+        self.link.send(&Down::Quit { linger });
+        self.timers.remove(&Timer::Timeout);
     }
 
     fn conclude(&mut self) {
@@ -295,7 +300,7 @@ impl Supervisor {
             match signal {
                 // A second Ctrl-C cuts the grace short.
                 libc::SIGINT if self.is_ending => {
-                    self.quit(false);
+                    self.quit(0);
                     self.timers.insert(Timer::GiveUp, Instant::now() + FAILURE_GRACE);
                 }
                 _ if Signals::asks_to_end(signal) => {

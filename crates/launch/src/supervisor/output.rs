@@ -113,6 +113,11 @@ impl Output {
         }
     }
 
+    /// Restarts the wait for unfinished lines, whose ends may be held up behind a slow reader.
+    pub fn postpone(&mut self, now: Instant) {
+        self.lines.iter_mut().for_each(|lines| lines.postpone(now));
+    }
+
     pub fn finish(&mut self) {
         self.produce(Stream::Out, Lines::finish);
         self.produce(Stream::Err, Lines::finish);
