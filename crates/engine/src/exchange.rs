@@ -50,6 +50,7 @@ impl Exchange {
             self.flush(transports);
             moved = true;
         }
+        transports.flush();
         moved
     }
 

@@ -15,6 +15,9 @@ use rampion_transport::{Header, Place};
 /// A standard send up to this long needs no receiver. It is the largest of the peers' default limits.
 pub const EAGER_LIMIT: usize = 64 << 10;
 
+/// Across a network, one up to this long goes unasked too while there is credit, which saves a round trip.
+pub const NETWORK_EAGER_LIMIT: usize = 256 << 10;
+
 /// How many bytes a sender may leave unreceived at one peer without asking.
 pub const CREDIT: usize = 2 << 20;
 

@@ -13,6 +13,7 @@ mod direct;
 mod envelope;
 mod exchange;
 mod frame;
+mod helper;
 mod link;
 mod operation;
 mod queue;
@@ -32,7 +33,7 @@ use exchange::Exchange;
 use operation::{Fate, Stage};
 use rampion_base::{Error, error};
 use rampion_datatype::Buffer;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -50,6 +51,9 @@ pub struct Engine {
     /// This process's threads that are asleep on the bell.
     sleepers: Cell<u32>,
     vain_tests: Cell<u32>,
+    /// Set by `go_live`.
+    live: Cell<Option<(&'static Self, &'static rampion_bootstrap::Job)>>,
+    helper: OnceCell<helper::Helper>,
 }
 
 impl Engine {
@@ -62,6 +66,8 @@ impl Engine {
             stirred: Cell::new(false),
             sleepers: Cell::new(0),
             vain_tests: Cell::new(0),
+            live: Cell::new(None),
+            helper: OnceCell::new(),
         }
     }
 
@@ -87,6 +93,12 @@ impl Engine {
         let id = exchange.send(transports, to, envelope, data, mode);
         self.rouse();
         id.map(Ticket)
+    }
+
+    /// Ends a burst of sends, which a network would otherwise hold back until the next progress or for a moment.
+    #[inline(always)]
+    pub fn flush(&self) {
+        self.state.borrow_mut().transports.flush();
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use crate::direct;
 use crate::envelope::{Envelope, Mode};
 use crate::exchange::Exchange;
-use crate::frame::{EAGER_LIMIT, Kind, Offer, charge};
+use crate::frame::{EAGER_LIMIT, Kind, NETWORK_EAGER_LIMIT, Offer, charge};
 use crate::link::{Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
@@ -60,6 +60,7 @@ impl Exchange {
         if data.len() <= EAGER_LIMIT && self.links.to(to).credit < charge(data.len()) {
             // A rank that only sends has not seen the credit that came back.
             transports.poll(self);
+            self.catch_up(transports);
         }
         let id = self.operations.add(Stage::Queued(to), data.clone());
         self.enqueue(to, Outgoing::Undecided { id, envelope, mode });
@@ -128,6 +129,9 @@ impl Exchange {
         let (length, place) = (data.len(), direct::lend(neighbours, to, data));
         let credit = &mut self.links.to(to).credit;
         let kind = match (mode, *credit >= charge(length), place) {
+            (Mode::Standard, true, _) if length <= NETWORK_EAGER_LIMIT && neighbours.find(to).is_none() => {
+                Kind::Message
+            }
             _ if length > EAGER_LIMIT => Kind::Offer,
             (Mode::Standard, true, None) => Kind::Message,
             (Mode::Standard, true, Some(_)) => Kind::Loan,

@@ -14,6 +14,8 @@ use std::task::{Context, Poll, Waker};
 
 pub struct Task {
     id: Id,
+    /// Whether the helper thread may run it.
+    pub is_service: bool,
     future: Pin<Box<dyn Future<Output = Result<Status>>>>,
 }
 
@@ -35,18 +37,33 @@ impl Engine {
 
     /// Starts a future now, and leaves the rest of it to progress.
     pub fn spawn(&self, future: impl Future<Output = Result<Status>> + 'static) -> Ticket {
+        self.start(Box::pin(future), false)
+    }
+
+    /// As `spawn`, but the future also advances while the program computes. So it must not call the program, or wait
+    /// other than by awaiting.
+    pub fn spawn_service(&self, future: impl Future<Output = Result<Status>> + 'static) -> Result<Ticket> {
+        let ticket = self.start(Box::pin(future), true);
+        self.review_helper().map(|()| ticket)
+    }
+
+    fn start(&self, future: Pin<Box<dyn Future<Output = Result<Status>>>>, is_service: bool) -> Ticket {
         let id = self.state.borrow_mut().exchange.operations.add(Stage::Task, Buffer::EMPTY);
-        self.advance(Task { id, future: Box::pin(future) });
+        self.advance(Task { id, is_service, future });
         Ticket(id)
     }
 
     /// A task is off the list while it runs, since it may call the program, and the program may call MPI.
     #[inline(never)]
-    pub(crate) fn advance_tasks(&self) -> bool {
+    pub(crate) fn advance_tasks(&self, services_only: bool) -> bool {
         let (count, mut finished) = (self.tasks.borrow().len(), false);
         for _ in 0..count {
             let Some(task) = self.tasks.borrow_mut().pop_front() else { break };
-            finished |= self.advance(task);
+            if task.is_service || !services_only {
+                finished |= self.advance(task);
+            } else {
+                self.tasks.borrow_mut().push_back(task);
+            }
         }
         finished
     }

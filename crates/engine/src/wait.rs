@@ -25,18 +25,21 @@ impl Engine {
     /// Advances everything that can advance, and returns whether anything did.
     #[inline(never)]
     pub fn progress(&self) -> bool {
-        let mut moved = {
-            let State { transports, exchange } = &mut *self.state.borrow_mut();
-            transports.poll(exchange) | exchange.catch_up(transports)
-        };
+        let mut moved = self.advance_messages();
         if !self.tasks.borrow().is_empty() {
-            moved |= self.advance_tasks();
+            moved |= self.advance_tasks(false);
         }
         moved |= self.stirred.take();
         if moved {
             self.rouse();
         }
         moved
+    }
+
+    #[inline(always)]
+    pub(crate) fn advance_messages(&self) -> bool {
+        let State { transports, exchange } = &mut *self.state.borrow_mut();
+        transports.poll(exchange) | exchange.catch_up(transports)
     }
 
     /// Tells waits that something moved which the engine cannot see, such as a step of a shared-memory collective.

@@ -3,6 +3,7 @@
 pub mod cross_memory;
 pub mod lock;
 pub mod memory;
+pub mod thread;
 
 pub mod affinity;
 pub mod topology;

@@ -53,3 +53,19 @@ pub trait Sink {
     /// `bytes` have been written at the landing.
     fn landed(&mut self, from: Peer, bytes: usize) -> Appetite;
 }
+
+/// A failure that no operation can be blamed for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A peer that has not finalized cannot be reached, for this reason. Frames for it are dropped from now on.
+    Lost(Peer, String),
+    /// This process cannot go on, such as for want of descriptors.
+    Local(rampion_base::Error),
+}
+
+/// Called in the midst of a send or a poll, so it must not call the transports.
+pub type OnFault = std::rc::Rc<dyn Fn(Fault)>;
+
+pub fn panic_on_fault() -> OnFault {
+    std::rc::Rc::new(|fault| panic!("{fault:?}"))
+}

@@ -1,40 +1,53 @@
 //! How frames travel between ranks.
 //!
 //! A frame is a [`Header`] and a payload of any length. Between two ranks, frames arrive whole, once and in order, by
-//! one transport. Nothing here blocks, calls back into a registry or knows what a frame means.
+//! one transport. Once they are open, nothing here blocks, calls back into a registry or knows what a frame means.
+//!
+//! - A job that shared memory serves whole opens no socket and waits for no other rank.
+//! - No byte from a network is trusted before its sender has proved the key.
+//! - Once a [`Lookout`] is posted, a quiet network adds no system call to a poll.
 
 mod bell;
 mod contract;
+mod explain;
+mod lookout;
 mod network;
+mod offer;
 mod select;
 mod shm;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod sync;
+mod tcp;
 
 pub use bell::{Armed, Bell, News};
-pub use contract::{Appetite, Cursor, Header, Peer, SHORT, Sent, Sink};
+pub use contract::{Appetite, Cursor, Fault, Header, OnFault, Peer, SHORT, Sent, Sink};
+pub use lookout::{Lookout, Sighting};
 pub use rampion_os::cross_memory::Direction;
 pub use shm::{Block, Neighbour, Neighbours, Place};
 
-use network::Network;
+use network::{Network, Networks};
+use rampion_base::Result;
+use rampion_base::settings::Transport;
 use rampion_bootstrap::HostMap;
 use rampion_datatype::Buffer;
 use shm::Shm;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// The transports that a rank has opened.
 pub struct Transports {
     me: Peer,
     shm: Shm,
-    networks: Vec<Network>,
+    shared_bytes: u64,
+    networks: Networks,
     /// Absent if shared memory joins no two ranks.
     hosts: Option<HostMap>,
 }
 
 impl Transports {
     fn new(me: Peer, shm: Shm, networks: Vec<Network>) -> Self {
-        Self { me, shm, networks, hosts: None }
+        Self { me, shm, shared_bytes: 0, networks: Networks::new(networks, Vec::new()), hosts: None }
     }
 
     /// Records that shared memory joins the ranks of each of these hosts.
@@ -58,33 +71,69 @@ impl Transports {
         self.shm.neighbours()
     }
 
-    /// Takes as much of a frame as there is room for.
+    /// Takes as much of a frame as there is room for. A network may hold it back until the next poll or flush.
     #[inline(always)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
-        match self.neighbours().find(to) {
-            Some(neighbour) => self.shm.send(neighbour, header, payload, cursor),
-            None => self.send_by_network(to, header, payload, cursor),
+        let Some(neighbour) = self.neighbours().find(to) else {
+            return self.networks.send(to, header, payload, cursor);
+        };
+        let sent = self.shm.send(neighbour, header, payload, cursor);
+        if sent == Sent::Done {
+            self.shared_bytes += payload.len() as u64;
+        }
+        sent
+    }
+
+    /// Sends the frames that are being held back.
+    #[inline(always)]
+    pub fn flush(&mut self) {
+        if self.networks.withholds() {
+            self.networks.flush();
         }
     }
 
-    #[inline(never)]
-    fn send_by_network(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
-        self.networks[0].send(to, header, payload, cursor)
-    }
-
-    /// Delivers some of what has arrived, and returns whether there was any.
+    /// Delivers some of what has arrived, and returns whether anything moved.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.shm.poll(sink) | (!self.networks.is_empty() && self.poll_networks(sink))
+        self.shm.poll(sink) | (self.has_network() && self.networks.poll(sink))
     }
 
-    #[inline(never)]
-    fn poll_networks(&mut self, sink: &mut impl Sink) -> bool {
-        self.networks.iter_mut().fold(false, |delivered, network| delivered | network.poll(sink))
-    }
-
-    /// A thorough poll. If it finds nothing, whatever arrives next rings the armed bell.
+    /// A thorough poll. If it finds nothing, whatever arrives next rings the armed bell or wakes the lookout.
     pub fn poll_before_sleep(&mut self, sink: &mut impl Sink) -> bool {
-        self.shm.poll_before_sleep(sink) | self.poll(sink)
+        let moved = self.shm.poll_before_sleep(sink) | self.shm.poll(sink) | self.networks.poll_thoroughly(sink);
+        if !moved {
+            self.networks.hand_over();
+        }
+        moved
+    }
+
+    #[inline(always)]
+    pub fn has_network(&self) -> bool {
+        !self.networks.is_empty()
+    }
+
+    /// From now on polls leave a quiet network alone, and rely on a thread that runs [`Lookout::watch`].
+    pub fn post_lookout(&mut self) -> Result<Arc<Lookout>> {
+        self.networks.post_lookout(self.neighbours().count() > 1)
+    }
+
+    /// Until this is called, a fault panics.
+    pub fn set_on_fault(&mut self, on_fault: OnFault) {
+        self.networks.set_on_fault(on_fault);
+    }
+
+    /// Tells the peers that this rank may exit, or that it no longer may.
+    pub fn set_leaving(&mut self, leaving: bool) {
+        self.networks.set_leaving(leaving);
+    }
+
+    /// Whether all that was sent before leaving would survive an exit. Polls bring that about.
+    pub fn has_left(&self) -> bool {
+        self.networks.has_left()
+    }
+
+    /// The bytes of payload that this rank has sent in frames, by each open transport.
+    pub fn traffic(&self) -> impl Iterator<Item = (Transport, u64)> {
+        std::iter::once((Transport::Shm, self.shared_bytes)).chain(self.networks.traffic())
     }
 }

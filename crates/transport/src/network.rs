@@ -1,26 +1,185 @@
-//! The transports that reach other hosts.
+//! The transports that reach other hosts. Another kind is a variant here, and a probe in `select`.
 
-use crate::contract::{Cursor, Header, Peer, Sent, Sink};
+use crate::contract::{Cursor, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
+use crate::lookout::{Attention, Lookout};
+use crate::tcp::Tcp;
+use rampion_base::settings::Transport;
+use rampion_base::{ErrorClass, OrFail, Result};
 use rampion_datatype::Buffer;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
 
 pub enum Network {
+    Tcp(Box<Tcp>),
     #[cfg(feature = "sim")]
     Sim(crate::sim::Sim),
 }
 
-#[cfg_attr(not(feature = "sim"), expect(unused_variables))]
-impl Network {
-    pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
-        match *self {
+/// Calls a method that every real network has. The simulated one needs none of them, and gives the default.
+macro_rules! real {
+    ($network:expr, $it:ident => $call:expr) => {
+        match $network {
+            Network::Tcp($it) => $call,
             #[cfg(feature = "sim")]
-            Self::Sim(ref mut sim) => sim.send(to, header, payload, cursor),
+            Network::Sim(_) => Default::default(),
+        }
+    };
+}
+
+impl Network {
+    pub fn kind(&self) -> Option<Transport> {
+        match self {
+            Self::Tcp(_) => Some(Transport::Tcp),
+            #[cfg(feature = "sim")]
+            Self::Sim(_) => None,
         }
     }
 
-    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        match *self {
+    fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
+        match self {
+            Self::Tcp(tcp) => tcp.send(to, header, payload, cursor),
             #[cfg(feature = "sim")]
-            Self::Sim(ref mut sim) => sim.poll(sink),
+            Self::Sim(sim) => sim.send(to, header, payload, cursor),
         }
+    }
+
+    fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
+        match self {
+            Self::Tcp(tcp) => tcp.poll(sink, now, thorough),
+            #[cfg(feature = "sim")]
+            Self::Sim(sim) => sim.poll(sink),
+        }
+    }
+
+    fn wake_source(&self) -> Option<Arc<OwnedFd>> {
+        real!(self, it => Some(it.wake_source()))
+    }
+}
+
+/// The networks that a rank has opened.
+pub struct Networks {
+    /// The best first, each with the payload bytes that it has taken.
+    open: Vec<(Network, u64)>,
+    /// By rank, an index into `open`. The last network serves any peer that is not here.
+    routes: Vec<u8>,
+    /// With none there is no helper thread, and every poll asks the networks.
+    attention: Option<Attention>,
+    withholding: bool,
+    on_fault: OnFault,
+}
+
+impl Networks {
+    pub fn new(open: Vec<Network>, routes: Vec<u8>) -> Self {
+        let open = open.into_iter().map(|network| (network, 0)).collect();
+        Self { open, routes, attention: None, withholding: false, on_fault: panic_on_fault() }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    fn each(&mut self) -> impl Iterator<Item = &mut Network> {
+        self.open.iter_mut().map(|(network, _)| network)
+    }
+
+    /// TCP, which is opened now if the job has done without.
+    pub fn tcp(&mut self, open: impl FnOnce() -> Result<Tcp>) -> Result<&mut Tcp> {
+        if !matches!(self.open.last(), Some((Network::Tcp(_), _))) {
+            let mut tcp = open()?;
+            tcp.set_on_fault(self.on_fault.clone());
+            if let Some(attention) = &self.attention {
+                attention.lookout.add_source(tcp.wake_source());
+            }
+            self.open.push((Network::Tcp(Box::new(tcp)), 0));
+        }
+        let Some((Network::Tcp(tcp), _)) = self.open.last_mut() else { unreachable!("it has just been opened") };
+        Ok(tcp)
+    }
+
+    pub fn set_on_fault(&mut self, on_fault: OnFault) {
+        self.each().for_each(|network| real!(network, it => it.set_on_fault(on_fault.clone())));
+        self.on_fault = on_fault;
+    }
+
+    pub fn post_lookout(&mut self, has_neighbours: bool) -> Result<Arc<Lookout>> {
+        let attention = Attention::new(has_neighbours).or_fail(ErrorClass::Other, "cannot create a timer")?;
+        self.each().filter_map(|network| network.wake_source()).for_each(|it| attention.lookout.add_source(it));
+        self.flush();
+        Ok(self.attention.insert(attention).lookout.clone())
+    }
+
+    #[inline(never)]
+    pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
+        let route = self.routes.get(to.0 as usize).map_or(self.open.len() - 1, |&route| route.into());
+        let ((network, carried), before) = (&mut self.open[route], *cursor);
+        let sent = network.send(to, header, payload, cursor);
+        *carried += if sent == Sent::Done { payload.len() as u64 } else { 0 };
+        self.withholding |= real!(network, it => it.withholds());
+        if let Some(attention) = self.attention.as_mut().filter(|_| sent == Sent::Done || *cursor != before) {
+            attention.note_send(self.withholding);
+        }
+        sent
+    }
+
+    #[inline(always)]
+    pub fn withholds(&self) -> bool {
+        self.withholding
+    }
+
+    #[inline(never)]
+    pub fn flush(&mut self) {
+        self.end_bursts(false);
+    }
+
+    fn end_bursts(&mut self, late: bool) {
+        self.each().for_each(|network| real!(network, it => it.flush(late)));
+        if let (true, Some(attention)) = (std::mem::take(&mut self.withholding), &self.attention) {
+            attention.note_flush();
+        }
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        self.attention.as_mut().is_none_or(Attention::is_due) && self.ask(sink, false)
+    }
+
+    #[inline(never)]
+    fn ask(&mut self, sink: &mut impl Sink, thorough: bool) -> bool {
+        let flagged = self.attention.as_mut().is_some_and(Attention::take_flag);
+        self.end_bursts(flagged);
+        let now = Instant::now();
+        if let Some(attention) = &mut self.attention {
+            attention.note_poll(now);
+        }
+        let moved = self.each().fold(false, |moved, network| moved | network.poll(sink, now, thorough || flagged));
+        if let Some(attention) = self.attention.as_mut().filter(|_| moved) {
+            attention.note_traffic();
+        }
+        moved
+    }
+
+    pub fn poll_thoroughly(&mut self, sink: &mut impl Sink) -> bool {
+        !self.is_empty() && self.ask(sink, true)
+    }
+
+    /// Leaves the sockets to the helper thread until there is traffic again.
+    pub fn hand_over(&mut self) {
+        if let Some(attention) = &mut self.attention {
+            attention.hand_over();
+        }
+    }
+
+    pub fn set_leaving(&mut self, leaving: bool) {
+        self.each().for_each(|network| real!(network, it => it.set_leaving(leaving)));
+    }
+
+    pub fn has_left(&self) -> bool {
+        !self.open.iter().any(|(network, _)| real!(network, it => !it.has_left()))
+    }
+
+    pub fn traffic(&self) -> impl Iterator<Item = (Transport, u64)> {
+        self.open.iter().filter_map(|(network, bytes)| Some((network.kind()?, *bytes)))
     }
 }

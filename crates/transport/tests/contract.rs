@@ -37,6 +37,7 @@ macro_rules! suite {
 
 suite! {
     shm: |ranks| simulated(vec![0; ranks]),
+    tcp: |ranks| (Transports::over_loopback(ranks as u32).unwrap(), Box::new(|| {})),
     sim: |ranks| simulated((0..ranks).collect()),
 }
 

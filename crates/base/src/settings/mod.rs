@@ -67,6 +67,8 @@ settings! {
     pmix_library: Option<String> = "", "RAMPION_PMIX_LIBRARY";
     /// Print where ranks run, which transport joins them, and why the others were passed over.
     explain: bool = "false", "RAMPION_EXPLAIN";
+    /// Print, as each rank finalizes, how many bytes it sent by each transport.
+    traffic: bool = "false", "RAMPION_TRAFFIC";
     /// Print a backtrace when a rank crashes.
     backtrace: bool = "true", "RAMPION_BACKTRACE";
 

@@ -76,6 +76,10 @@ impl Neighbours {
         self.peers.binary_search(&peer).ok().map(Neighbour)
     }
 
+    pub fn count(&self) -> usize {
+        self.peers.len()
+    }
+
     pub fn me(&self) -> Neighbour {
         Neighbour(self.me)
     }

@@ -1,0 +1,141 @@
+//! What a job is told about the choice of transports.
+
+use crate::offer::{Party, Refusal};
+use rampion_base::settings::Transport;
+use std::collections::BTreeSet;
+
+const NAMES_SHOWN: usize = 6;
+
+/// Parties that can open the same transports, for the same reasons.
+fn alike(parties: &[Party]) -> Vec<Vec<&Party>> {
+    let mut groups = Vec::<Vec<&Party>>::new();
+    for party in parties {
+        match groups.iter_mut().find(|group| group[0].offer.refusals == party.offer.refusals) {
+            Some(group) => group.push(party),
+            None => groups.push(vec![party]),
+        }
+    }
+    groups
+}
+
+fn names<'a>(parties: impl IntoIterator<Item = &'a &'a Party>) -> String {
+    let hosts: BTreeSet<_> = parties.into_iter().map(|party| (party.host, &*party.name)).collect();
+    let shown: Vec<_> = hosts.iter().take(NAMES_SHOWN).map(|(_, name)| *name).collect();
+    match hosts.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The transport within each host and between each pair of hosts, and why the others were passed over.
+pub fn report(parties: &[Party]) -> String {
+    let (groups, mut report) = (alike(parties), "transports:".to_owned());
+    let mut add = |place: String, one: &Party, other: &Party| {
+        let best = one.best_to(other).ok();
+        let passed_over = one.passed_over(other, best, "\n    not ");
+        report += &format!("\n  {place}: {}{passed_over}", best.map_or("none", Transport::name));
+    };
+    for (index, group) in groups.iter().enumerate() {
+        if let Some(shared) = group.iter().find(|party| party.ranks > 1) {
+            add(format!("within {}", names(group.iter().filter(|party| party.ranks > 1))), shared, shared);
+        }
+        if let Some(other) = group.iter().find(|party| party.host != group[0].host) {
+            add(format!("between {}", names(group)), group[0], other);
+        }
+        for others in &groups[index + 1..] {
+            let other = others.iter().find(|party| party.host != group[0].host).unwrap_or(&others[0]);
+            add(format!("from {} to {}", names(group), names(others)), group[0], other);
+        }
+    }
+    report
+}
+
+/// Two lines, if a host has fast hardware and talks by TCP although the user did not ask for that.
+pub fn fall(parties: &[Party]) -> Option<String> {
+    let equipped = parties.iter().find(|party| !party.offer.hardware.is_empty())?;
+    let by_tcp = |other: &&Party| other.host != equipped.host && equipped.best_to(other) == Ok(Transport::Tcp);
+    let other = parties.iter().find(by_tcp)?;
+    let wanted = |&fabric: &Transport| equipped.offer.refusal(fabric) != Some(&Refusal::Excluded);
+    let fabrics = [Transport::Ucx, Transport::Ofi].into_iter().filter(wanted);
+    let reasons: Vec<_> = fabrics
+        .filter_map(|fabric| Some(format!("{}: {}", fabric.name(), equipped.obstacle(other, fabric)?)))
+        .collect();
+    (!reasons.is_empty()).then(|| {
+        format!(
+            "{} has {}, but reaches {} by TCP, which is slower ({}).\n\
+             Run with --explain for details, or with --transport shm,tcp to accept this.",
+            equipped.name,
+            equipped.offer.hardware.join(", "),
+            other.name,
+            reasons.join("; ")
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::offer::{Offer, Offers};
+    use crate::tcp::Site;
+    use rampion_bootstrap::HostMap;
+
+    /// Two ranks on each host, with shared memory and TCP unless `change` says otherwise.
+    fn job(hosts: u8, change: impl Fn(u8, &mut Offer)) -> Vec<Party> {
+        let offer = |host: u8| {
+            let refusals = Transport::ALL.map(|it| (it > Transport::Tcp).then_some(Refusal::Unsupported));
+            let site = Site { stack: [host; 16], addresses: vec![[10, 0, 0, host].into()] };
+            let mut offer = Offer { refusals, site, hardware: Vec::new() };
+            change(host, &mut offer);
+            [offer.encode(1), offer.encode(2)]
+        };
+        let names = (0..hosts).map(|host| format!("n{host}")).collect();
+        let runs: Vec<_> = (0..hosts.into()).map(|host| (host, 2)).collect();
+        let map = HostMap::from_runs(names, &runs, 2 * u32::from(hosts)).unwrap();
+        Offers::decode(&(0..hosts).flat_map(offer).collect::<Vec<_>>(), &map).unwrap().parties
+    }
+
+    #[test]
+    fn hosts_that_are_alike_share_their_lines() {
+        let parties = job(200, |_, _| {});
+        assert_eq!(
+            report(&parties),
+            "transports:
+  within n0, n1, n2, n3, n4, n5 and 194 more: shm
+    not ucx, ofi, ethernet: not in this build of Rampion
+    not tcp: slower
+  between n0, n1, n2, n3, n4, n5 and 194 more: tcp
+    not shm: only within a host
+    not ucx, ofi, ethernet: not in this build of Rampion"
+        );
+        assert_eq!((parties.len(), fall(&parties)), (200, None));
+    }
+
+    #[test]
+    fn a_pair_with_nothing_in_common_is_told_why() {
+        let broken = Some(Refusal::Failed("no sockets".to_owned()));
+        let parties = job(3, |host, offer| match host {
+            1 => offer.refusals[Transport::Tcp as usize] = broken.clone(),
+            2 => offer.site.addresses.clear(),
+            _ => {}
+        });
+        let why = |one: usize, other: usize| parties[one].best_to(&parties[other]).unwrap_err().to_string();
+        assert!(
+            why(0, 1).starts_with("no transport joins n0 and n1:") && why(0, 1).ends_with("tcp: on n1, no sockets")
+        );
+        assert!([why(0, 2), why(2, 0)].iter().all(|why| why.contains("tcp: n2 has no address that n0 could reach")));
+        assert!(report(&parties).contains("from n0, n2 to n1: none"));
+    }
+
+    #[test]
+    fn unused_hardware_is_reported_unless_the_user_chose_so() {
+        let equip = |offer: &mut Offer| offer.hardware = vec!["mlx5_0".to_owned()];
+        let warning = fall(&job(2, |_, offer| equip(offer))).unwrap();
+        assert!(warning.starts_with("n0 has mlx5_0, but reaches n1 by TCP") && warning.lines().count() == 2);
+        assert_eq!(fall(&job(1, |_, offer| equip(offer))), None);
+        let chosen = job(2, |_, offer| {
+            equip(offer);
+            offer.refusals[Transport::Ofi as usize..].fill(Some(Refusal::Excluded));
+        });
+        assert_eq!(fall(&chosen), None);
+    }
+}

@@ -1,0 +1,196 @@
+//! Who looks at the network: the thread that polls, or the helper thread.
+//!
+//! A poller that has seen network traffic lately *attends*: it asks the sockets itself, and keeps pushing an alarm
+//! into the future, so the helper never wakes. When the poller stops, or decides that the network is quiet, the alarm
+//! goes off and the helper watches the sockets instead. A poll then costs one load, until the helper flags news.
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// The longest that a batch of frames, or anything that arrives, goes unnoticed.
+const ALARM: Duration = Duration::from_micros(600);
+const POSTPONE_EVERY: Duration = Duration::from_micros(300);
+const AT_ONCE: Duration = Duration::from_nanos(1);
+
+/// A rank that also has shared memory to poll favours the network for so long after any traffic on it,
+const BUSY: Duration = Duration::from_micros(200);
+/// then asks only once in so many polls,
+const QUIET_STRIDE: u32 = 32;
+/// and after so long leaves it to the helper.
+const QUIET: Duration = Duration::from_millis(4);
+
+/// What the helper thread shares with the pollers. It needs no lock.
+pub struct Lookout {
+    alarm: OwnedFd,
+    sources: Mutex<Vec<Arc<OwnedFd>>>,
+    /// Implies that the alarm is set.
+    attended: AtomicBool,
+    /// Some frames wait for a flush.
+    withheld: AtomicBool,
+    /// The next poll must be thorough.
+    flagged: AtomicBool,
+}
+
+/// Why the helper has woken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sighting {
+    /// The network needs a poll.
+    News,
+    /// It did at the last sighting too, and there has been none.
+    Ignored,
+    Nothing,
+}
+
+impl Lookout {
+    /// For the helper: sleeps until the network may need a poll that nobody is about to make, or the timeout.
+    pub fn watch(&self, timeout: Option<Duration>) -> Sighting {
+        let mut sources = self.sources.lock().expect("no holder panics").clone();
+        if self.attended.load(SeqCst) {
+            sources.clear();
+        }
+        let descriptors = std::iter::once(&self.alarm).chain(sources.iter().map(|source| &**source));
+        let mut watched: Vec<_> = descriptors.map(|descriptor| PollFd::new(descriptor, PollFlags::IN)).collect();
+        let _ = poll(&mut watched, timeout.and_then(|timeout| timeout.try_into().ok()).as_ref());
+        let mut news = watched[1..].iter().any(|source| !source.revents().is_empty()) && !self.attended.load(SeqCst);
+        if !watched[0].revents().is_empty() && rustix::io::read(&self.alarm, &mut [0; 8]).is_ok() {
+            self.attended.store(false, SeqCst);
+            news |= self.withheld.load(SeqCst) || self.flagged.load(SeqCst);
+        }
+        match news {
+            false => Sighting::Nothing,
+            true if self.flagged.swap(true, SeqCst) => Sighting::Ignored,
+            true => Sighting::News,
+        }
+    }
+
+    /// Leaves the network to a poller, for as long as it keeps calling this.
+    pub fn expect_polls(&self) {
+        self.attended.store(true, SeqCst);
+        self.set_alarm(ALARM);
+    }
+
+    /// For the helper, when it has polled and flushed: it watches again.
+    pub fn take_over(&self) {
+        self.attended.store(false, SeqCst);
+    }
+
+    /// Makes `watch` return, and start afresh.
+    pub fn nudge(&self) {
+        self.set_alarm(AT_ONCE);
+    }
+
+    fn set_alarm(&self, after: Duration) {
+        let it_value = after.try_into().expect("the delay is short");
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        rustix::time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the alarm is a timer");
+    }
+
+    pub(crate) fn add_source(&self, source: Arc<OwnedFd>) {
+        self.sources.lock().expect("no holder panics").push(source);
+        self.nudge();
+    }
+}
+
+/// The pollers' side.
+pub struct Attention {
+    pub lookout: Arc<Lookout>,
+    /// With no neighbours a poll has nothing better to do than ask the network.
+    has_neighbours: bool,
+    attending: bool,
+    /// There has been traffic since `last_traffic` was set.
+    traffic: bool,
+    last_traffic: Instant,
+    polls_to_skip: u32,
+    postpone_at: Instant,
+}
+
+impl Attention {
+    pub fn new(has_neighbours: bool) -> rustix::io::Result<Self> {
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        let lookout = Arc::new(Lookout {
+            alarm: rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
+            sources: Mutex::default(),
+            attended: AtomicBool::new(false),
+            withheld: AtomicBool::new(false),
+            flagged: AtomicBool::new(false),
+        });
+        let now = Instant::now();
+        let (last_traffic, postpone_at) = (now, now);
+        Ok(Self {
+            lookout,
+            has_neighbours,
+            attending: false,
+            traffic: false,
+            last_traffic,
+            polls_to_skip: 0,
+            postpone_at,
+        })
+    }
+
+    /// Whether this poll should ask the network.
+    #[inline]
+    pub fn is_due(&mut self) -> bool {
+        self.polls_to_skip = self.polls_to_skip.saturating_sub(1);
+        (self.attending && self.polls_to_skip == 0) || self.lookout.flagged.load(Relaxed)
+    }
+
+    /// Returns whether the helper has flagged news since the last call.
+    pub fn take_flag(&mut self) -> bool {
+        let flagged = self.lookout.flagged.load(Relaxed) && self.lookout.flagged.swap(false, SeqCst);
+        if flagged {
+            self.note_traffic();
+        }
+        flagged
+    }
+
+    #[inline]
+    pub fn note_traffic(&mut self) {
+        (self.attending, self.traffic, self.polls_to_skip) = (true, true, 0);
+    }
+
+    /// Sending never postpones the alarm, or a program that only sends would keep its batches for ever.
+    #[inline]
+    pub fn note_send(&mut self, withheld: bool) {
+        self.note_traffic();
+        if withheld && !self.lookout.withheld.load(Relaxed) {
+            self.lookout.withheld.store(true, SeqCst);
+            if !self.lookout.attended.load(SeqCst) {
+                self.lookout.expect_polls();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn note_flush(&self) {
+        self.lookout.withheld.store(false, Relaxed);
+    }
+
+    /// Call it after a flush and before asking the network.
+    pub fn note_poll(&mut self, now: Instant) {
+        if std::mem::take(&mut self.traffic) {
+            self.last_traffic = now;
+        }
+        if self.has_neighbours {
+            let quiet_for = now - self.last_traffic;
+            if quiet_for > QUIET {
+                return self.hand_over();
+            }
+            self.polls_to_skip = if quiet_for > BUSY { QUIET_STRIDE } else { 0 };
+        }
+        if self.attending && (now >= self.postpone_at || !self.lookout.attended.load(Relaxed)) {
+            self.lookout.expect_polls();
+            self.postpone_at = now + POSTPONE_EVERY;
+        }
+    }
+
+    pub fn hand_over(&mut self) {
+        if std::mem::take(&mut self.attending) {
+            self.lookout.nudge();
+        }
+    }
+}

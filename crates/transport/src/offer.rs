@@ -1,0 +1,129 @@
+//! What each rank can open, and what therefore joins two of them.
+
+use crate::tcp::Site;
+use rampion_base::settings::Transport;
+use rampion_base::{ErrorClass, OrFail, Result, error};
+use rampion_bootstrap::HostMap;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fmt;
+
+/// The best first.
+const PREFERENCE: [Transport; 5] =
+    [Transport::Shm, Transport::Ucx, Transport::Ofi, Transport::Ethernet, Transport::Tcp];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Refusal {
+    Excluded,
+    Unsupported,
+    Failed(String),
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Excluded => "excluded by RAMPION_TRANSPORT or its --transport or --mca form",
+            Self::Unsupported => "not in this build of Rampion",
+            Self::Failed(reason) => reason,
+        })
+    }
+}
+
+/// What a rank has found out about itself. A host's ranks normally find the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Offer {
+    /// By transport.
+    pub refusals: [Option<Refusal>; Transport::ALL.len()],
+    pub site: Site,
+    /// The fast network devices that are up.
+    pub hardware: Vec<String>,
+}
+
+impl Offer {
+    pub fn refusal(&self, transport: Transport) -> Option<&Refusal> {
+        self.refusals[transport as usize].as_ref()
+    }
+
+    pub fn encode(&self, tcp_port: u16) -> Vec<u8> {
+        postcard::to_stdvec(&(self, tcp_port)).expect("an offer is plain data")
+    }
+}
+
+/// The ranks of one host that made the same offer.
+pub struct Party {
+    pub host: u32,
+    pub name: String,
+    pub offer: Offer,
+    pub ranks: u32,
+}
+
+/// The whole job's offers.
+pub struct Offers {
+    pub parties: Vec<Party>,
+    /// By rank: an index into `parties`, and the TCP port.
+    pub ranks: Vec<(usize, u16)>,
+}
+
+impl Offers {
+    pub fn decode(table: &[Vec<u8>], hosts: &HostMap) -> Result<Self> {
+        let (mut parties, mut ranks, mut known) = (Vec::new(), Vec::with_capacity(table.len()), HashMap::new());
+        for (rank, bytes) in (0..).zip(table) {
+            let attempt = format_args!("rank {rank} seems to run another version of Rampion");
+            let (offer, port): (Offer, u16) = postcard::from_bytes(bytes).or_fail(ErrorClass::Other, attempt)?;
+            let party = *known.entry((hosts.host_of(rank), offer)).or_insert_with_key(|&(host, ref offer)| {
+                parties.push(Party { host, name: hosts.name(host).to_owned(), offer: offer.clone(), ranks: 0 });
+                parties.len() - 1
+            });
+            parties[party].ranks += 1;
+            ranks.push((party, port));
+        }
+        Ok(Self { parties, ranks })
+    }
+}
+
+impl Party {
+    /// Why a transport does not join this party's ranks to `other`'s.
+    pub fn obstacle(&self, other: &Self, transport: Transport) -> Option<String> {
+        if transport == Transport::Shm && self.host != other.host {
+            return Some("only within a host".to_owned());
+        }
+        match (self.offer.refusal(transport), other.offer.refusal(transport)) {
+            (Some(mine), Some(theirs)) if mine == theirs => Some(mine.to_string()),
+            (Some(mine), _) => Some(format!("on {}, {mine}", self.name)),
+            (_, Some(theirs)) => Some(format!("on {}, {theirs}", other.name)),
+            _ if transport == Transport::Tcp => self.tcp_obstacle(other).or_else(|| other.tcp_obstacle(self)),
+            _ => None,
+        }
+    }
+
+    fn tcp_obstacle(&self, other: &Self) -> Option<String> {
+        self.offer.site.routes_to(&other.offer.site).next().is_none().then(|| {
+            let hint = "see RAMPION_INTERFACE_INCLUDE and RAMPION_INTERFACE_EXCLUDE";
+            format!("{} has no address that {} could reach; {hint}", other.name, self.name)
+        })
+    }
+
+    /// The best transport to `other`. Both ends come to the same answer.
+    pub fn best_to(&self, other: &Self) -> Result<Transport> {
+        PREFERENCE.into_iter().find(|&transport| self.obstacle(other, transport).is_none()).ok_or_else(|| {
+            let ends = match self.host == other.host {
+                true => format!("the ranks on {}", self.name),
+                false => format!("{} and {}", self.name, other.name),
+            };
+            error!(Other, "no transport joins {ends}:{}", self.passed_over(other, None, "\n  "))
+        })
+    }
+
+    /// Why each transport but the chosen one is not used, with those that share a reason together.
+    pub fn passed_over(&self, other: &Self, chosen: Option<Transport>, before_each: &str) -> String {
+        let mut reasons = Vec::<(Vec<&str>, String)>::new();
+        for transport in PREFERENCE.into_iter().filter(|&transport| Some(transport) != chosen) {
+            let reason = self.obstacle(other, transport).unwrap_or_else(|| "slower".to_owned());
+            match reasons.iter_mut().find(|(_, known)| *known == reason) {
+                Some((names, _)) => names.push(transport.name()),
+                None => reasons.push((vec![transport.name()], reason)),
+            }
+        }
+        reasons.iter().map(|(names, reason)| format!("{before_each}{}: {reason}", names.join(", "))).collect()
+    }
+}
