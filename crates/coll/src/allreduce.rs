@@ -29,7 +29,7 @@ impl Call {
         let operands = Operands::new(send, receive)?;
         let (input, output, cube) = (operands.input(), operands.output.span(), Cube::new(self, reducer, 0));
         // Where no seat is shared, halving moves as few bytes as the ring, in fewer rounds.
-        let suits = |choice| choice != Algorithm::Ring || (reducer.commutative() && cube.seats < self.size());
+        let suits = |choice| choice != Algorithm::Ring || (self.may_reorder(reducer) && cube.seats < self.size());
         match self.select(ALLREDUCE, output.len(), suits) {
             Algorithm::Doubling => cube.allreduce_doubling(input, output).await?,
             Algorithm::Ring => Box::pin(self.allreduce_ring(input, output, reducer)).await?,

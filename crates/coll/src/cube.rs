@@ -16,6 +16,35 @@ use rampion_base::Result;
 use rampion_datatype::Reducer;
 use std::ops::Range;
 
+/// The one bracketing of `size` operands: the result for two or more `ranks` is that of those below the returned rank,
+/// combined with that of the rest.
+pub fn split(size: usize, ranks: Range<usize>) -> usize {
+    let pairs = size - (1 << size.ilog2());
+    match (seat_of(pairs, ranks.start), seat_of(pairs, ranks.end)) {
+        (first, end) if end - first == 1 => ranks.start + 1,
+        (first, end) => first_rank(pairs, first.midpoint(end)),
+    }
+}
+
+#[inline(always)]
+fn seat_of(pairs: usize, rank: usize) -> usize {
+    rank - pairs.min(rank.div_ceil(2))
+}
+
+#[inline(always)]
+fn first_rank(pairs: usize, seat: usize) -> usize {
+    seat + pairs.min(seat)
+}
+
+impl Call {
+    /// Whether a reduction may leave the cube's bracketing. On one host it may not, so that messages and shared memory
+    /// give the same bits.
+    #[inline]
+    pub(crate) fn may_reorder(&self, reducer: &Reducer) -> bool {
+        reducer.commutative() && !self.team.is_on_one_host()
+    }
+}
+
 /// One rank's view of the cube. There are at least two ranks.
 #[derive(Clone, Copy)]
 pub struct Cube<'a> {
@@ -39,7 +68,7 @@ impl<'a> Cube<'a> {
 
     #[inline(always)]
     pub fn seat_of(&self, rank: usize) -> usize {
-        rank - self.pairs().min(rank.div_ceil(2))
+        seat_of(self.pairs(), rank)
     }
 
     #[inline(always)]
@@ -50,7 +79,7 @@ impl<'a> Cube<'a> {
     /// For the seat after the last, this is the number of ranks.
     #[inline(always)]
     pub fn first_rank(&self, seat: usize) -> usize {
-        seat + self.pairs().min(seat)
+        first_rank(self.pairs(), seat)
     }
 
     /// The rank that works for a seat.

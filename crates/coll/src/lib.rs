@@ -44,6 +44,10 @@ mod tree;
 pub use blocks::Blocks;
 pub use call::{Call, Root};
 pub use combine::reduce_local;
+pub use cube::split;
 pub use members::Members;
 pub use neighbourhood::Neighbourhood;
 pub use team::{Team, derive_context};
+
+#[cfg(test)]
+mod tests;

@@ -35,7 +35,7 @@ impl Call {
             Some(phases) if self.is_inter() => Box::pin(self.inter_reduce_scatter(*phases, &reduction)).await,
             _ if self.size() == 1 => self.copy(&input.buffer(), receive),
             _ => {
-                let suits = |choice| choice != Algorithm::Pairwise || reducer.commutative() || self.size() == 2;
+                let suits = |choice| choice != Algorithm::Pairwise || self.size() == 2 || self.may_reorder(reducer);
                 match self.select(REDUCE_SCATTER, input.len(), suits) {
                     Algorithm::Pairwise => self.reduce_scatter_pairwise(&reduction).await,
                     _ => Box::pin(self.reduce_scatter_halving(&reduction)).await,
