@@ -13,6 +13,7 @@
 //!
 //! - **Parameters** are matched to the table's by name. Leave out those you don't need. Three more are on offer:
 //!   `held: &Held`, `abi: &Abi`, and `large: bool`, which is true in the `_c` form.
+//! - A collective that takes `form: F` serves `MPI_Ix` and `MPI_X_init` too, and returns `F::Output`.
 //! - **Results**: each single `out` parameter that you don't take is returned, several as a tuple in the table's order.
 //! - The body runs under the lock, unless it returns no `Result`, takes no `held` and the function has no handle.
 //! - A failure goes to the handler of the first communicator, window, file or session; [`blame`] names another.

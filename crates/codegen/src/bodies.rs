@@ -14,6 +14,17 @@ pub(crate) struct Body {
     pub inline: bool,
 }
 
+impl Body {
+    fn takes_form(&self) -> bool {
+        self.parameters.iter().any(|(name, _)| name == "form")
+    }
+
+    /// Of a collective's forms, only the blocking one is worth the code.
+    pub fn is_inline_in(&self, function: &Function) -> bool {
+        self.inline && !(self.takes_form() && form_of(function.name).0 != "Blocking")
+    }
+}
+
 pub struct Bodies(HashMap<String, Body>);
 
 impl Bodies {
@@ -65,7 +76,20 @@ impl Bodies {
     /// The body that serves `function`, and the function whose parameter names it uses.
     pub(crate) fn of(&self, function: &'static Function) -> Option<(&Body, &'static Function)> {
         let own = |function: &'static Function| Some((self.0.get(&function.name.to_lowercase())?, function));
-        own(function).or_else(|| own(spec::function(function.synonym?)))
+        let in_any_form = || {
+            let body = self.0.get(&form_of(function.name).1.to_lowercase())?;
+            body.takes_form().then_some((body, function))
+        };
+        own(function).or_else(in_any_form).or_else(|| own(spec::function(function.synonym?)))
+    }
+}
+
+/// A collective's form, and the name of its blocking form.
+pub(crate) fn form_of(name: &str) -> (&'static str, &str) {
+    match (name.strip_suffix("_init"), name.strip_prefix('I')) {
+        (Some(blocking), _) => ("Persistent", blocking),
+        (_, Some(blocking)) => ("Nonblocking", blocking),
+        _ => ("Blocking", name),
     }
 }
 

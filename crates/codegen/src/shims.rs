@@ -3,7 +3,7 @@
 //! A shim takes the ABI and the form as values, integers and handles as `i64`, and every pointer as `*mut c_void`,
 //! so it is compiled once. The shim of an `#[inline]` body is inlined into each library, where both are constants.
 
-use crate::bodies::{Bodies, Body};
+use crate::bodies::{Bodies, Body, form_of};
 use crate::spec::{self, Direction, FUNCTIONS, Function, Parameter, Passing};
 use crate::{comma_separated, constants, emit};
 
@@ -19,7 +19,7 @@ pub fn shims(bodies: &Bodies) -> String {
             Some("double") => "f64",
             Some(_) => "i64",
         };
-        let inline = if body.is_some_and(|(body, _)| body.inline) { "always" } else { "never" };
+        let inline = if body.is_some_and(|(body, _)| body.is_inline_in(function)) { "always" } else { "never" };
         let code = match (body, handle_conversion(function)) {
             (Some((body, named)), _) => Shim { function, body, named }.code(),
             (_, Some(code)) => code,
@@ -102,7 +102,8 @@ impl Shim<'_> {
         if !body.fallible && !has_handles && body.parameters.iter().all(|(name, _)| name != "held") {
             format!("enter_unlocked({site}, || {{\nlet at = |name| At::new(abi, None, name);\n{code}Ok(())\n}})")
         } else {
-            let (enter, closure) = if body.inline { ("enter_inline", "#[inline(always)]") } else { ("enter", "&mut") };
+            let (enter, closure) =
+                if body.is_inline_in(function) { ("enter_inline", "#[inline(always)]") } else { ("enter", "&mut") };
             let at = "let at = |name| At::new(abi, Some(held), name);";
             format!("{enter}({site}, {closure} |held| {{\n{at}\n{code}Ok(())\n}})")
         }
@@ -120,6 +121,9 @@ impl Shim<'_> {
     fn argument(&self, name: &str, wanted: &str, conversions: &mut Vec<String>) -> String {
         if matches!(name, "abi" | "held" | "large") {
             return name.to_owned();
+        }
+        if name == "form" {
+            return format!("rampion_mpi::collective::{}", form_of(self.function.name).0);
         }
         let position = self.position(name);
         let parameter = &self.function.parameters[position];

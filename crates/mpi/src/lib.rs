@@ -9,6 +9,7 @@
 
 mod attributes;
 mod buffered;
+pub mod collective;
 mod comm;
 mod context;
 mod datatype;

@@ -2,6 +2,8 @@
 
 pub mod codes;
 
+pub mod collective;
+
 pub mod library;
 
 pub mod status;

@@ -287,6 +287,11 @@ impl<'a, T: Object> Handles<'a, T> {
         (0..self.len()).map(|index| self.at(index))
     }
 
+    /// The first `count`, not yet looked up.
+    pub fn each(&self, count: usize) -> Result<impl Iterator<Item = Handle<'a, T>>> {
+        Ok(self.slots.first(count, self.at.name)?.map(|slot| Handle::new(Source::Variable(slot), self.at)))
+    }
+
     pub fn read(&self, count: usize) -> Result<Vec<T>>
     where
         T: FromC<'a, RawHandle>,

@@ -212,12 +212,19 @@ impl<'a, T: FromC<'a, i64>> Ints<'a, T> {
 
     pub fn read(&self, count: usize) -> Result<Vec<T>> {
         let mut values = Vec::new();
-        let slots = self.first(count)?;
+        let each = self.each(count)?;
         values.try_reserve_exact(count).map_err(|_| error!(NoMem, "{} has {count} elements", self.at.name))?;
-        for (index, slot) in slots.enumerate() {
-            values.push(T::from_c(slot.read(), self.at).map_err(|error| in_element(error, index))?);
+        for value in each {
+            values.push(value?);
         }
         Ok(values)
+    }
+
+    /// As `read`, without allocating.
+    #[inline]
+    pub fn each(&self, count: usize) -> Result<impl Iterator<Item = Result<T>>> {
+        let slots = self.first(count)?.enumerate();
+        Ok(slots.map(|(index, slot)| T::from_c(slot.read(), self.at).map_err(|error| in_element(error, index))))
     }
 }
 

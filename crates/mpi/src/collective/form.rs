@@ -1,0 +1,48 @@
+//! The three ways to run a collective.
+
+use crate::{Comm, Request, Status};
+use rampion_base::Result;
+use rampion_coll::Call;
+use std::rc::Rc;
+
+pub trait Form {
+    type Output;
+
+    /// `collective` owns its checked arguments, and with them the types and the operation that it needs.
+    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Self::Output>;
+}
+
+pub struct Blocking;
+pub struct Nonblocking;
+pub struct Persistent;
+
+impl Form for Blocking {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result {
+        comm.engine().block_on(collective(comm.team().call()))
+    }
+}
+
+impl Form for Nonblocking {
+    type Output = Request;
+
+    #[inline]
+    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
+        let call = comm.team().call();
+        Ok(comm.request(comm.engine().spawn(async move { collective(call).await.map(|()| Status::EMPTY) })))
+    }
+}
+
+impl Form for Persistent {
+    type Output = Request;
+
+    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
+        let (comm, team, collective) = (comm.clone(), comm.team().persistent(), Rc::new(collective));
+        Ok(Request::persistent(comm.clone(), move || {
+            let (call, collective) = (team.call(), collective.clone());
+            Ok(comm.request(comm.engine().spawn(async move { collective(call).await.map(|()| Status::EMPTY) })))
+        }))
+    }
+}

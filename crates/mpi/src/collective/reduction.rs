@@ -1,0 +1,97 @@
+//! The collectives that combine data.
+//!
+//! Programs pass one buffer twice where they mean `MPI_IN_PLACE`, and some libraries let them, so that works here.
+
+use super::movement::coincide;
+use super::{Block, Blocks, Form};
+use crate::{Comm, Rank};
+use rampion_base::{Result, ensure};
+use rampion_coll::Root;
+use rampion_datatype::{Buffer, Reducer};
+use std::rc::Rc;
+
+impl Comm {
+    #[inline]
+    fn apart_from(&self, send: Option<Buffer>, receive: &Buffer) -> Option<Buffer> {
+        send.filter(|send| !coincide(send, receive) || self.is_inter())
+    }
+
+    #[inline]
+    fn operands(&self, send: &impl Block, receive: &impl Block) -> Result<(Option<Buffer>, Buffer)> {
+        let (send, receive) = (self.unless_in_place(send)?, receive.buffer()?);
+        Ok((self.apart_from(send, &receive), receive))
+    }
+
+    pub fn reduce<F: Form>(
+        self: &Rc<Self>,
+        form: F,
+        send: &impl Block,
+        receive: &impl Block,
+        reducer: impl FnOnce() -> Result<Reducer>,
+        root: Rank,
+    ) -> Result<F::Output> {
+        let root = self.root(root)?;
+        if root == Root::Beside {
+            return form.run(self, async |_| Ok(()));
+        }
+        let receive = if self.is_root(root) { receive.buffer()? } else { Buffer::EMPTY };
+        let (send, reducer) = (self.apart_from(self.own_block(send, root)?, &receive), reducer()?);
+        form.run(self, async move |call| call.reduce(send.as_ref(), &receive, &reducer, root).await)
+    }
+
+    #[inline]
+    pub fn allreduce<F: Form>(
+        self: &Rc<Self>,
+        form: F,
+        send: &impl Block,
+        receive: &impl Block,
+        reducer: Reducer,
+    ) -> Result<F::Output> {
+        let (send, receive) = self.operands(send, receive)?;
+        form.run(self, async move |call| call.allreduce(send.as_ref(), &receive, &reducer).await)
+    }
+
+    /// `send` has a block for each rank of the local group. In place, it starts where `receive` does.
+    pub fn reduce_scatter<F: Form>(
+        self: &Rc<Self>,
+        form: F,
+        send: Blocks,
+        in_place: bool,
+        receive: Buffer,
+        reducer: Reducer,
+    ) -> Result<F::Output> {
+        ensure!(
+            !(in_place && self.is_inter()),
+            Buffer,
+            "sendbuf is MPI_IN_PLACE or recvbuf, but {self} is an intercommunicator"
+        );
+        form.run(self, async move |call| call.reduce_scatter(&send, in_place, &receive, &reducer).await)
+    }
+
+    pub fn scan<F: Form>(
+        self: &Rc<Self>,
+        form: F,
+        send: &impl Block,
+        receive: &impl Block,
+        reducer: Reducer,
+    ) -> Result<F::Output> {
+        self.require_intra()?;
+        let (send, receive) = self.operands(send, receive)?;
+        form.run(self, async move |call| call.scan(send.as_ref(), &receive, &reducer).await)
+    }
+
+    pub fn exscan<F: Form>(
+        self: &Rc<Self>,
+        form: F,
+        send: &impl Block,
+        receive: &impl Block,
+        reducer: Reducer,
+    ) -> Result<F::Output> {
+        self.require_intra()?;
+        let (send, receive) = match self.rank() == 0 && !send.is_in_place() {
+            true => (Some(send.buffer()?), Buffer::EMPTY),
+            false => self.operands(send, receive)?,
+        };
+        form.run(self, async move |call| call.exscan(send.as_ref(), &receive, &reducer).await)
+    }
+}
