@@ -6,12 +6,13 @@
 //!
 //! ```text
 //! #[inline]                                        // only for hot calls: no indirect call on the way in
-//! pub fn send(buf: Data, dest: Rank, tag: Tag, comm: &Comm) -> Result { .. }
+//! pub fn send(buf: Buffer, dest: Rank, tag: Tag, comm: &Comm) -> Result { .. }
 //! pub fn comm_test_inter(comm: &Comm) -> Result<bool> { .. }
 //! pub fn comm_get_name(comm: &Comm, comm_name: TextOut) -> Result<usize> { comm_name.set(&comm.name()) }
 //! ```
 //!
-//! - **Parameters** are matched to the table's by name. Leave out those you don't need. Three more are on offer:
+//! - **Parameters** are matched to the table's by name. Leave out those you don't need, or
+//!   prefix `_` to have one checked. Three more are on offer:
 //!   `held: &Held`, `abi: &Abi`, and `large: bool`, which is true in the `_c` form.
 //! - A collective that takes `form: F` serves `MPI_Ix` and `MPI_X_init` too, and returns `F::Output`.
 //! - **Results**: each single `out` parameter that you don't take is returned, several as a tuple in the table's order.
@@ -26,7 +27,7 @@
 //! | handle | `&Comm`, `Rc<Comm>`, `&Rc<Comm>`; in an `Option` if it may be null | `Rc<Comm>`, `Request`, or an `Option` |
 //! | `inout` handle, or a request | `Handle<Rc<Comm>>`, `Handle<Request>`: `get`, `with`, `take`, `set` | |
 //! | handle array | `&[Rc<Type>]` or `Vec<_>`; else `Handles<T>`: `at(i)`, `read(n)`, `write(items)` | |
-//! | buffer | `Data`, which has the next count and datatype too; `LazyData` if it may be ignored; `Address` | |
+//! | buffer | `Buffer` or `Data`, which have the next count and datatype too; `LazyData` if it may be ignored; `Address` | |
 //! | pointer, attribute, state | `usize`, `Address` | `usize`; `Option<usize>` writes nothing for `None` |
 //! | status | `Statuses`, for one or an array | `Status`; `Option<Status>` writes nothing for `None` |
 //! | string | `&str`, `String`, `PathBuf`; `TextOut` for an output; `Vec<OsString>` for an `argv` | |

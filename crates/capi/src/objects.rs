@@ -5,12 +5,13 @@ use crate::convert::{At, Elements, ErrorFn, FromC, Handle, Handles, Later, Statu
 use crate::raw::{RawData, RawStatus};
 use crate::{Abi, Constant, Kind, Object, Reaction, codes, stored};
 use rampion_base::{Error, Result};
-use rampion_datatype::{Buffer, Operator, Predefined};
+use rampion_datatype::{Operator, Predefined};
 use rampion_mpi::request::{Owner, Requests};
 use rampion_mpi::{ANY, Builtin, PROC_NULL, World};
 use rampion_os::lock::Held;
 use std::rc::Rc;
 
+pub use rampion_datatype::Buffer;
 pub use rampion_mpi::{Comm, Errhandler, Group, Info, Keyval, Message, Op, Rank, Request, Status, Tag, Type};
 
 impl Object for Rc<Comm> {
@@ -143,8 +144,8 @@ pub fn reaction_of<T: Object>(held: &Held, handler: &Errhandler, object: Option<
         Errhandler::User(function) => {
             let id = object.and_then(|object| T::table(held).known_id(held, object)).unwrap_or(0);
             function
-                .downcast_ref::<ErrorFn>()
-                .map_or(Reaction::Return, |function| Reaction::Call(*function, T::KIND, id))
+                .downcast_ref::<(Kind, ErrorFn)>()
+                .map_or(Reaction::Return, |(_, function)| Reaction::Call(*function, T::KIND, id))
         }
     }
 }
@@ -201,10 +202,20 @@ impl Data {
     }
 }
 
+/// The type is only looked at in its table, so its count of references is left alone.
+impl FromC<'_, RawData> for Buffer {
+    #[inline(always)]
+    fn from_c(raw: RawData, at: At) -> Result<Self> {
+        let Elements { address, count, datatype } = Elements::<Handle<Rc<Type>>>::from_c(raw, at)?;
+        // SAFETY: as in `Data::buffer`.
+        datatype.with(|datatype| unsafe { datatype.buffer(address, count) })?
+    }
+}
+
 impl LazyData<'_> {
     #[inline(always)]
     pub fn buffer(&self) -> Result<Buffer> {
-        self.get::<Data>()?.buffer()
+        self.get()
     }
 
     /// `None` for `MPI_IN_PLACE`.

@@ -58,7 +58,10 @@ impl Bodies {
             let (list, result) = split_list(rest);
             let parameters = list.iter().filter_map(|parameter| parameter.split_once(':'));
             let parameters = parameters.map(|(name, wanted)| {
-                (name.trim().trim_start_matches("mut ").trim_start_matches("r#").to_owned(), wanted.trim().to_owned())
+                (
+                    name.trim().trim_start_matches("mut ").trim_start_matches("r#").trim_start_matches('_').to_owned(),
+                    wanted.trim().to_owned(),
+                )
             });
             let mut attributes = source[..at].lines().rev().take_while(|line| line.starts_with(['#', '/']));
             let body = Body {

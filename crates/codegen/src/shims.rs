@@ -127,7 +127,8 @@ impl Shim<'_> {
         }
         let position = self.position(name);
         let parameter = &self.function.parameters[position];
-        let is_data = wanted.split(|c: char| !c.is_alphanumeric()).any(|word| matches!(word, "Data" | "LazyData"));
+        let is_data =
+            wanted.split(|c: char| !c.is_alphanumeric()).any(|word| matches!(word, "Buffer" | "Data" | "LazyData"));
         let raw = if is_data { self.raw_data(position) } else { self.raw(parameter) };
         let borrowed = wanted.strip_prefix("Option<").unwrap_or(wanted).strip_prefix('&');
         let owner = match borrowed {

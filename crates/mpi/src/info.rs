@@ -8,24 +8,14 @@ use std::cell::RefCell;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     entries: RefCell<Vec<(String, String)>>,
-    is_env: bool,
 }
 
 impl Info {
     /// The value of `mpi_memory_alloc_kinds`.
     pub const MEMORY_KINDS: &str = "mpi,system";
 
-    /// `MPI_INFO_ENV`.
-    pub fn env(held: &Held) -> Self {
-        Self { is_env: true, ..Self::create_env(held) }
-    }
-
-    pub fn is_env(&self) -> bool {
-        self.is_env
-    }
-
     /// How this process was started, as far as is known yet.
-    pub fn create_env(held: &Held) -> Self {
+    pub fn env(held: &Held) -> Self {
         let info = Self::default();
         let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let known = [
@@ -40,10 +30,6 @@ impl Info {
         ];
         known.into_iter().filter_map(|(key, value)| Some((key, value?))).for_each(|(key, value)| info.set(key, &value));
         info
-    }
-
-    pub fn dup(&self) -> Self {
-        Self { is_env: false, ..self.clone() }
     }
 
     pub fn set(&self, key: &str, value: &str) {

@@ -4,21 +4,6 @@ use crate::Type;
 use rampion_base::{Result, ensure, error};
 use rampion_datatype::Buffer;
 
-/// Appends `data` to the bytes of `packed` at `position`, and gives the position after it.
-pub fn pack(data: &Buffer, packed: &Buffer, position: usize) -> Result<usize> {
-    let end = advance(position, data.len(), packed.len(), "outsize")?;
-    // SAFETY: the range has been checked, and each buffer's maker vouches for its memory.
-    unsafe { packed.copy_range(position, data, 0, data.len()) };
-    Ok(end)
-}
-
-pub fn unpack(packed: &Buffer, position: usize, data: &Buffer) -> Result<usize> {
-    let end = advance(position, data.len(), packed.len(), "insize")?;
-    // SAFETY: the range has been checked, and each buffer's maker vouches for its memory.
-    unsafe { data.copy_range(0, packed, position, data.len()) };
-    Ok(end)
-}
-
 /// The position after `len` more bytes, if they fit in the `size` that the argument `name` gave.
 pub fn advance(position: usize, len: usize, size: usize, name: &str) -> Result<usize> {
     ensure!(position <= size, Arg, "position is {position}, but {name} is {size}");

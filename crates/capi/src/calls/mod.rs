@@ -9,3 +9,25 @@ pub mod library;
 pub mod status;
 
 pub mod tools;
+
+pub mod attributes;
+
+pub mod communicators;
+
+pub mod datatypes;
+
+pub mod environment;
+
+pub mod errhandlers;
+
+pub mod groups;
+
+pub mod info;
+
+pub mod packing;
+
+pub mod point_to_point;
+
+pub mod requests;
+
+pub mod topologies;

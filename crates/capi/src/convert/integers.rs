@@ -196,6 +196,12 @@ impl<T> Ints<'_, T> {
         self.slots.start.is_null()
     }
 
+    /// For an output that the caller must supply.
+    #[inline(always)]
+    pub fn required(&self) -> Result<&Self> {
+        crate::raw::require(self.slots.start, self.at.name).map(|()| self)
+    }
+
     fn first(&self, count: usize) -> Result<impl Iterator<Item = Slot>> {
         if count > 0 && (self.is(Constant::UNWEIGHTED) || self.is(Constant::WEIGHTS_EMPTY)) {
             return Err(error!(Arg, "{} is MPI_UNWEIGHTED or MPI_WEIGHTS_EMPTY, but {count} are needed", self.at.name));

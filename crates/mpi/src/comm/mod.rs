@@ -42,6 +42,9 @@ const ASSERTIONS: [&str; 5] = [
     "mpi_assert_strict_persistent_collective_ordering",
 ];
 
+/// Programs built for Open MPI have no room for a longer one.
+const LONGEST_PORTABLE_KEY: usize = 35;
+
 impl Comm {
     /// A communicator with this process among its `members`, on a context that all of them have derived.
     pub fn new(
@@ -156,8 +159,8 @@ impl Comm {
 
     /// The hints in use, defaults included.
     pub fn info(&self) -> Info {
-        let defaults = ASSERTIONS.map(|key| (key, "false"));
-        let info: Info = defaults.into_iter().chain([("mpi_memory_alloc_kinds", Info::MEMORY_KINDS)]).collect();
+        let defaults = ASSERTIONS.into_iter().filter(|key| key.len() <= LONGEST_PORTABLE_KEY).map(|key| (key, "false"));
+        let info: Info = defaults.chain([("mpi_memory_alloc_kinds", Info::MEMORY_KINDS)]).collect();
         self.hints.entries().iter().for_each(|(key, value)| info.set(key, value));
         info
     }

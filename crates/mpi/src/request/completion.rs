@@ -65,17 +65,16 @@ fn conclude(requests: &impl Requests, index: usize, collect: Collect) -> Result<
     }
 }
 
-/// The request at `index`: `None` if it is pending, `Some(None)` if it is null or inactive.
+/// The first request: `None` if it is pending, `Some(None)` if it is null or inactive.
 #[inline(always)]
 pub fn one(
     engine: &Engine,
     requests: &impl Requests,
-    index: usize,
     patience: Patience,
     collect: Collect,
 ) -> Result<Option<Option<Completion>>> {
-    Ok(match patience.poll(engine, || settled(requests, index)).transpose()? {
-        Some(State::Done) => Some(Some(conclude(requests, index, collect)?)),
+    Ok(match patience.poll(engine, || settled(requests, 0)).transpose()? {
+        Some(State::Done) => Some(Some(conclude(requests, 0, collect)?)),
         Some(_) => Some(None),
         None => None,
     })
