@@ -1,4 +1,4 @@
-//! Making datatypes and operations, and asking about them.
+//! Making datatypes, and asking about them.
 
 use crate::prelude::*;
 use rampion_datatype::{Codes, Combiner, Datatype, Distribution, Envelope, Order, TypeClass};
@@ -268,20 +268,4 @@ pub fn status_set_elements(status: Statuses, datatype: &Type, count: usize) -> R
     let bytes = datatype.bytes_of_elements(count).filter(|&bytes| isize::try_from(bytes).is_ok());
     let bytes = bytes.ok_or_else(|| error!(Count, "count is {count}, which is more than {} bytes", isize::MAX))?;
     status.required().map(|status| status.set_outcome(bytes, status.outcome().1))
-}
-
-pub fn op_create(user_fn: ReduceFn, commute: bool) -> Rc<Op> {
-    Rc::new(Op::user(commute, move |input, inout, count, datatype| {
-        // SAFETY: a reducer passes `count` elements of its type at both addresses.
-        let called = unsafe { user_fn.call(input, inout, count, datatype.extent(), datatype) };
-        called.expect("a datatype handle is left to lend to a user-defined operation");
-    }))
-}
-
-pub fn op_commutative(op: &Op) -> bool {
-    op.is_commutative()
-}
-
-pub fn op_free(op: Handle<Rc<Op>>) -> Result {
-    op.take().map(drop)
 }
