@@ -34,26 +34,31 @@ impl Process {
             Some(process) if process.users.get() > 0 => process,
             Some(process) => {
                 process.job.resume();
+                process.engine.rejoin();
                 process
             }
-            None => Box::leak(Box::new(Self::join()?)),
+            None => Self::join()?,
         };
         PROCESS.get(held).set(Some(process));
         process.users.set(process.users.get() + 1);
         Ok(process)
     }
 
-    fn join() -> Result<Self> {
+    fn join() -> Result<&'static Self> {
         let mut job = Job::join()?;
         let transports = Transports::open(&mut job).unwrap_or_else(|error| job.abort(1, &error.to_string()));
-        Ok(Self {
+        let process = &*Box::leak(Box::new(Self {
             job,
             engine: Rc::new(Engine::new(transports)),
             users: Cell::new(0),
             buffer: SendBuffer::default(),
             contexts: RefCell::default(),
             allocations: Allocations::default(),
-        })
+        }));
+        // SAFETY: the process is used only under the lock.
+        unsafe { process.engine.go_live(&process.job) }
+            .unwrap_or_else(|error| process.job.abort(1, &error.to_string()));
+        Ok(process)
     }
 
     /// Counts one user less, once what it sent has left. After the last, the process may exit.
@@ -61,6 +66,7 @@ impl Process {
         self.quiesce();
         self.users.set(self.users.get() - 1);
         if self.users.get() == 0 {
+            self.engine.leave();
             self.job.finalize();
         }
     }

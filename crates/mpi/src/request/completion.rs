@@ -33,6 +33,7 @@ pub enum Collect {
 impl Patience {
     #[inline(always)]
     fn poll<T>(self, engine: &Engine, ready: impl FnMut() -> Option<T>) -> Option<T> {
+        engine.flush();
         match self {
             Self::Wait => Some(engine.wait_for(ready)),
             Self::Test => engine.test_for(ready),
@@ -91,6 +92,7 @@ pub fn all(
     collect: Collect,
     mut report: impl FnMut(usize, Completion),
 ) -> Result<bool> {
+    engine.flush();
     if patience == Patience::Test {
         let mut next = 0;
         let all_settled = || {
