@@ -25,6 +25,8 @@
 #define DURING(...) snprintf(variant, sizeof variant, __VA_ARGS__)
 #define EXPECT(got, want) expect((long long)(got), (long long)(want), #got, __LINE__)
 #define MUST(call) expect(call, MPI_SUCCESS, #call, __LINE__) /* for file calls, whose errors are not fatal */
+/* After return_errors(), for a call that must fail with this class. */
+#define REFUSED(call, class) expect(error_class(call), class, #call, __LINE__)
 
 #define CASE(name, ...) DECLARE(name, PLAIN, #__VA_ARGS__)
 #define THREADED_CASE(name, ...) DECLARE(name, THREADED, #__VA_ARGS__)
@@ -78,6 +80,19 @@ static inline int count_of(const MPI_Status *status, MPI_Datatype type) {
     int count;
     MPI_Get_count(status, type, &count);
     return count;
+}
+
+static inline int error_class(int code) {
+    MPI_Error_class(code, &code);
+    return code;
+}
+
+static inline void return_errors(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN), MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+}
+
+static inline void expect_values(const int *got, int from, size_t count) {
+    for (size_t i = 0; i < count; i++) EXPECT(got[i], value(from, i));
 }
 
 int main(int argc, char **argv) {
