@@ -22,6 +22,21 @@ const ERRORS_KEPT: usize = 2048;
 /// How long a child may take to exit once its link has closed.
 const EXIT_TICKS: u32 = 2;
 const QUIT_TICKS: u32 = 5;
+/// These would reshape an agent's step, label or divert its bytes, or clash with `--quiet`.
+const SRUN_SPOILERS: [&str; 12] = [
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_LABELIO",
+    "SLURM_STDOUTMODE",
+    "SLURM_STDERRMODE",
+    "SRUN_OUTPUT",
+    "SRUN_ERROR",
+    "SLURM_DEBUG",
+    "SRUN_DEBUG",
+    "SLURM_DISTRIBUTION",
+    "SLURM_HOSTFILE",
+];
 
 pub struct Children {
     reach: Reach,
@@ -112,8 +127,7 @@ impl Children {
                 command = Command::new("srun");
                 command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--whole", "--overlap", "--mpi=none"]);
                 command.args(["--cpu-bind=none", "--unbuffered", "--export=ALL", "--input=all", "--quiet"]);
-                // These would reshape the step, or put a label on the agent's bytes.
-                for variable in ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_LABELIO"] {
+                for variable in SRUN_SPOILERS {
                     command.env_remove(variable);
                 }
                 command.arg(format!("--nodelist={host}")).args(arguments);
