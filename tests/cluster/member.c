@@ -63,11 +63,12 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     int last = rank == size - 1;
 
-    /* No connection to the last rank is open yet, so only the launcher can end the others. */
+    /* The others wait for a message that never comes. */
     if (last && MODE("abort")) MPI_Abort(MPI_COMM_WORLD, 7);
     if (last && MODE("exit")) return 0;
     if (last && MODE("kill")) raise(SIGKILL);
-    if (MODE("abort") || MODE("exit") || MODE("kill")) MPI_Recv(0, 0, MPI_INT, size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (MODE("abort") || MODE("exit") || MODE("kill"))
+        MPI_Recv(0, 0, MPI_INT, size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 
     if (rank == 0 && MODE("children")) {
         if (fork() == 0) exit(0);
