@@ -3,7 +3,7 @@
 use crate::blocks::Blocks;
 use crate::call::{Call, Exchange, leg};
 use crate::memory::{Pooled, Span};
-use crate::select::{ALLGATHER, Algorithm};
+use crate::select::{ALLGATHER, Algorithm, on_one_host};
 use crate::tree::distances;
 use bytemuck::Pod;
 use rampion_base::Result;
@@ -15,7 +15,14 @@ impl Call {
         match self.phases.take() {
             Some(phases) if self.is_inter() => Box::pin(self.inter_allgather(*phases, send, receive)).await,
             Some(phases) => Box::pin(self.tiered_allgather(*phases, send, receive)).await,
-            None => self.allgather_by_messages(send, receive).await,
+            None if receive.even_len().is_none() => self.allgather_by_messages(send, receive).await,
+            None => match self.board(on_one_host::ALLGATHER, receive.total()).await? {
+                Some(board) => {
+                    self.check_own(send.map_or(receive.offset(1), Buffer::len), receive.offset(1))?;
+                    board.allgather(send, receive).await
+                }
+                None => self.allgather_by_messages(send, receive).await,
+            },
         }
     }
 

@@ -21,22 +21,28 @@ impl Call {
                 Box::pin(self.tiered_allreduce(*phases, send, receive, reducer)).await
             }
             _ if self.size() == 1 => send.map_or(Ok(()), |send| self.copy(send, receive)),
-            _ => self.allreduce_by_messages(send, receive, reducer).await,
+            _ => {
+                let operands = Operands::new(send, receive)?;
+                let (input, output) = (operands.input(), operands.output.span());
+                match self.board_to_reduce(reducer).await? {
+                    Some(board) => board.reduce(input, output, reducer, None).await?,
+                    None => self.allreduce_by_messages(input, output, reducer).await?,
+                }
+                operands.output.write_back();
+                Ok(())
+            }
         }
     }
 
-    async fn allreduce_by_messages(&self, send: Option<&Buffer>, receive: &Buffer, reducer: &Reducer) -> Result {
-        let operands = Operands::new(send, receive)?;
-        let (input, output, cube) = (operands.input(), operands.output.span(), Cube::new(self, reducer, 0));
+    async fn allreduce_by_messages(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer) -> Result {
+        let cube = Cube::new(self, reducer, 0);
         // Where no seat is shared, halving moves as few bytes as the ring, in fewer rounds.
         let suits = |choice| choice != Algorithm::Ring || (self.may_reorder(reducer) && cube.seats < self.size());
         match self.select(ALLREDUCE, output.len(), suits) {
-            Algorithm::Doubling => cube.allreduce_doubling(input, output).await?,
-            Algorithm::Ring => Box::pin(self.allreduce_ring(input, output, reducer)).await?,
-            _ => Box::pin(cube.allreduce_halving(input, output)).await?,
+            Algorithm::Doubling => cube.allreduce_doubling(input, output).await,
+            Algorithm::Ring => Box::pin(self.allreduce_ring(input, output, reducer)).await,
+            _ => Box::pin(cube.allreduce_halving(input, output)).await,
         }
-        operands.output.write_back();
-        Ok(())
     }
 
     /// Each of `p` pieces goes once round the ring collecting every rank's part, and once more to be copied. The

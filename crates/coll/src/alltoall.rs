@@ -3,7 +3,7 @@
 use crate::blocks::Blocks;
 use crate::call::{Call, WINDOW, leg};
 use crate::memory::Pooled;
-use crate::select::{ALLTOALL, Algorithm};
+use crate::select::{ALLTOALL, Algorithm, on_one_host};
 use crate::tree::distances;
 use rampion_base::Result;
 
@@ -15,6 +15,12 @@ impl Call {
     pub async fn alltoall(self, send: Option<&Blocks>, receive: &Blocks) -> Result {
         if self.is_inter() {
             return Box::pin(self.inter_alltoall(send, receive)).await;
+        }
+        if let Some(len) = receive.even_len()
+            && let Some(board) = self.board(on_one_host::ALLTOALL, receive.total()).await?
+        {
+            self.check_own(send.unwrap_or(receive).offset(1), len)?;
+            return board.alltoall(send, receive).await;
         }
         let suits = |choice| choice != Algorithm::Bruck || receive.even_len().is_some();
         match (self.select(ALLTOALL, receive.total(), suits), send) {

@@ -5,6 +5,7 @@ use rampion_base::{Error, Result, error};
 use rampion_datatype::Buffer;
 use rampion_engine::{Envelope, Transfer};
 use smallvec::SmallVec;
+use std::cell::Cell;
 use std::cmp::Ordering;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -31,6 +32,8 @@ pub struct Call {
     pub(crate) sequence: u64,
     /// Present on an intercommunicator, and on a team with [`Hosts`](crate::hosts::Hosts).
     pub(crate) phases: Option<Box<Phases>>,
+    /// Whether later calls must let this one go first at the team's board.
+    pub(crate) in_line: Cell<bool>,
 }
 
 /// Calls among the ranks of this host, or of this side of an intercommunicator, before and after their first rank
@@ -85,6 +88,7 @@ impl Call {
 
     #[inline(always)]
     fn envelope(&self, source: usize) -> Envelope {
+        self.leave_line();
         Envelope { context: self.team.traffic, source: source as i32, tag: self.sequence as i32 & i32::MAX }
     }
 
@@ -125,12 +129,15 @@ impl Call {
         Ok(())
     }
 
+    #[inline]
+    pub(crate) fn check_own(&self, sent: usize, expected: usize) -> Result {
+        if sent == expected { Ok(()) } else { Err(self.mismatch(self.rank(), sent, expected)) }
+    }
+
     /// This rank's message to itself.
     #[inline]
     pub(crate) fn copy(&self, from: &Buffer, to: &Buffer) -> Result {
-        if from.len() != to.len() {
-            return Err(self.mismatch(self.rank(), from.len(), to.len()));
-        }
+        self.check_own(from.len(), to.len())?;
         // SAFETY: a collective's buffers are valid until it ends, and `to` is one that it was given to fill.
         unsafe { to.copy_from(from) };
         Ok(())

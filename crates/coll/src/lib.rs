@@ -27,6 +27,7 @@ mod call;
 mod combine;
 mod cube;
 mod gather;
+
 mod hosts;
 mod inter;
 mod members;
@@ -37,6 +38,7 @@ mod reduce_scatter;
 mod scan;
 mod scatter;
 mod select;
+mod shared;
 mod team;
 mod tiered;
 mod tree;

@@ -66,15 +66,28 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn pack(self, source: &Buffer) {
         assert_eq!(self.len, source.len());
-        // SAFETY: both hold `len` bytes, and only outputs and scratch are ever filled.
-        unsafe { source.pack(0, self.start, self.len) };
+        self.pack_from(source, 0);
     }
 
     #[inline]
     pub fn unpack(self, target: &Buffer) {
         assert_eq!(self.len, target.len());
-        // SAFETY: both hold `len` bytes, and only outputs and scratch are ever filled.
-        unsafe { target.unpack(0, self.start, self.len) };
+        self.unpack_to(target, 0);
+    }
+
+    /// Fills this span from a buffer's packed bytes at `offset`.
+    #[inline]
+    pub fn pack_from(self, source: &Buffer, offset: usize) {
+        assert!(offset + self.len <= source.len());
+        // SAFETY: both hold the range, and only outputs and scratch are ever filled.
+        unsafe { source.pack(offset, self.start, self.len) };
+    }
+
+    #[inline]
+    pub fn unpack_to(self, target: &Buffer, offset: usize) {
+        assert!(offset + self.len <= target.len());
+        // SAFETY: both hold the range, and only outputs and scratch are ever filled.
+        unsafe { target.unpack(offset, self.start, self.len) };
     }
 
     /// Fills this span with `left op right`. It must be an operand itself, or apart from both.

@@ -19,29 +19,28 @@ impl Call {
                 Box::pin(self.tiered_reduce(*phases, send, receive, reducer, root.rank()?)).await
             }
             _ if self.size() == 1 => send.map_or(Ok(()), |send| self.copy(send, receive)),
-            _ => self.reduce_by_messages(send, receive, reducer, root.rank()?).await,
+            _ if self.rank() == root.rank()? => {
+                let operands = Operands::new(send, receive)?;
+                self.reduce_packed(operands.input(), operands.output.span(), reducer, self.rank()).await?;
+                operands.output.write_back();
+                Ok(())
+            }
+            _ => {
+                let input = Staged::filled(send.unwrap_or(receive))?;
+                self.reduce_packed(input.span(), Span::EMPTY, reducer, root.rank()?).await
+            }
         }
     }
 
-    async fn reduce_by_messages(
-        &self,
-        send: Option<&Buffer>,
-        receive: &Buffer,
-        reducer: &Reducer,
-        root: usize,
-    ) -> Result {
-        let (cube, data) = (Cube::new(self, reducer, root), send.unwrap_or(receive));
-        let (algorithm, place) = (self.select(REDUCE, data.len(), |_| true), cube.seat() ^ cube.seat_of(root));
-        if self.rank() == root {
-            let operands = Operands::new(send, receive)?;
-            cube.reduce(algorithm, place, operands.input(), operands.output.span()).await?;
-            operands.output.write_back();
-            return Ok(());
+    async fn reduce_packed(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer, root: usize) -> Result {
+        if let Some(board) = self.board_to_reduce(reducer).await? {
+            return board.reduce(input, output, reducer, Some(root)).await;
         }
+        let cube = Cube::new(self, reducer, root);
+        let (algorithm, place) = (self.select(REDUCE, input.len(), |_| true), cube.seat() ^ cube.seat_of(root));
         let is_leaf = algorithm == Algorithm::Binomial && place % 2 == 1 && cube.mate().is_none();
-        let input = Staged::filled(data)?;
-        let work = Scratch::new(if is_leaf || !cube.is_seated() { 0 } else { data.len() })?;
-        cube.reduce(algorithm, place, input.span(), work.span()).await
+        let work = Scratch::new(if self.rank() == root || is_leaf || !cube.is_seated() { 0 } else { input.len() })?;
+        Box::pin(cube.reduce(algorithm, place, input, if self.rank() == root { output } else { work.span() })).await
     }
 }
 
@@ -50,7 +49,7 @@ impl Cube<'_> {
     async fn reduce(&self, algorithm: Algorithm, place: usize, input: Span<'_>, work: Span<'_>) -> Result {
         match algorithm {
             Algorithm::Binomial => self.reduce_binomial(place, input, work).await,
-            _ => Box::pin(self.reduce_halving(place, input, work)).await,
+            _ => self.reduce_halving(place, input, work).await,
         }
     }
 

@@ -35,6 +35,10 @@ impl Call {
             Some(phases) if self.is_inter() => Box::pin(self.inter_reduce_scatter(*phases, &reduction)).await,
             _ if self.size() == 1 => self.copy(&input.buffer(), receive),
             _ => {
+                let even = (0..self.size()).all(|rank| send.offset(rank + 1) == (rank + 1) * receive.len());
+                if even && let Some(board) = self.board_to_reduce(reducer).await? {
+                    return board.reduce_scatter(&reduction).await;
+                }
                 let suits = |choice| choice != Algorithm::Pairwise || self.size() == 2 || self.may_reorder(reducer);
                 match self.select(REDUCE_SCATTER, input.len(), suits) {
                     Algorithm::Pairwise => self.reduce_scatter_pairwise(&reduction).await,

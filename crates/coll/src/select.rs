@@ -6,11 +6,13 @@ use Algorithm::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
     Binomial,
+    Board,
     Bruck,
     Chain,
     Doubling,
     Halving,
     Linear,
+    Messages,
     Pairwise,
     Ring,
     ScatterAllgather,
@@ -64,6 +66,25 @@ mod tables {
                                       Row(ANY,   ANY,        ANY,       Chain)];
 }
 pub use tables::*;
+
+/// Whether a busy team on one host uses its board. Long blocks go as messages, which are copied once and not twice.
+#[rustfmt::skip]
+pub mod on_one_host {
+    use super::*;
+    //                                    ranks  bytes       share
+    pub const ALWAYS: &[Row] = &[     Row(ANY,   ANY,        ANY,       Board)];
+
+    pub const BCAST: &[Row] = &[      Row(2,     64 * KIB,   ANY,       Board),
+                                      Row(2,     ANY,        ANY,       Messages),
+                                      Row(ANY,   ANY,        ANY,       Board)];
+
+    pub const ALLGATHER: &[Row] = &[  Row(2,     ANY,        32 * KIB,  Board),
+                                      Row(2,     ANY,        ANY,       Messages),
+                                      Row(ANY,   ANY,        ANY,       Board)];
+
+    pub const ALLTOALL: &[Row] = &[   Row(ANY,   1024 * KIB, 32 * KIB,  Board),
+                                      Row(ANY,   ANY,        ANY,       Messages)];
+}
 
 impl Call {
     /// Every rank must pass the same `bytes` and `suits`. A table's last row suits every call.

@@ -3,6 +3,7 @@
 use crate::call::{Call, Phases};
 use crate::hosts::{Hosts, Spread};
 use crate::members::Members;
+use crate::shared::Line;
 use rampion_engine::Engine;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -42,6 +43,7 @@ pub struct Team {
     members: Members,
     remote: Option<Members>,
     calls: Cell<u64>,
+    pub(crate) line: Line,
     spread: OnceCell<Spread>,
     subteams: OnceCell<Option<Subteams>>,
     local: OnceCell<Rc<Team>>,
@@ -70,6 +72,7 @@ impl Team {
             members,
             remote,
             calls: Cell::new(0),
+            line: Line::default(),
             spread: OnceCell::new(),
             subteams: OnceCell::new(),
             local: OnceCell::new(),
@@ -142,7 +145,12 @@ impl Team {
     pub fn call(self: &Rc<Self>) -> Call {
         let sequence = self.calls.replace(self.calls.get() + 1);
         let phases = self.subteams.get_or_init(|| self.divide()).as_ref().map(Subteams::call);
-        Call { team: self.clone(), sequence, phases }
+        Call { team: self.clone(), sequence, phases, in_line: Cell::new(true) }
+    }
+
+    #[inline]
+    pub(crate) fn calls_taken(&self) -> u64 {
+        self.calls.get()
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! The real engine and collectives, with all ranks in one thread and the network simulated.
 
+mod board;
 mod cases;
 mod costs;
 mod data;

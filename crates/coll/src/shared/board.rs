@@ -1,0 +1,342 @@
+//! A team's shared memory, and the rounds in which it is used.
+//!
+//! All ranks go through the same numbered rounds. In a round, a seat may publish one cell, with data that lies in the
+//! cell itself or on the seat's stage. Cells and stages are rings, so a rank that only gives can run ahead, until it
+//! would overwrite what some rank has not finished with.
+
+use super::shape::{Locality, Shape};
+use crate::call::Call;
+use crate::memory::Span;
+use bytemuck::{Pod, Zeroable};
+use rampion_base::{Error, Result, error};
+use rampion_engine::{Block, Engine, Neighbour, Place, Status, until};
+use std::cell::{Cell, UnsafeCell};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+/// The most data that a seat publishes in one round.
+pub const ROUND_BYTES: usize = if cfg!(test) { 2048 } else { 64 << 10 };
+const STAGE_PARTS: usize = 4;
+const CELLS: u64 = 64;
+const INLINE_BYTES: usize = 48;
+
+/// How many boards a process keeps for the teams that it leads.
+const MAX_BOARDS: usize = 64;
+static BOARDS: AtomicUsize = AtomicUsize::new(0);
+
+#[repr(C, align(64))]
+struct Notice {
+    round: AtomicU64,
+    signature: AtomicU64,
+    data: UnsafeCell<[u8; INLINE_BYTES]>,
+}
+
+#[repr(C, align(128))]
+struct Counter(AtomicU64);
+
+/// Its pages are first touched by its owner, which puts them on the owner's NUMA node.
+#[repr(C, align(4096))]
+struct Seat {
+    cells: [Notice; CELLS as usize],
+    /// The last round that this rank has no more use for.
+    finished: Counter,
+    /// On the first seat only: how many ranks are waiting for others to finish.
+    stalled: Counter,
+    /// At a node, how many children have arrived.
+    arrivals: [Counter; CELLS as usize],
+    stage: Stage,
+}
+
+#[repr(C, align(4096))]
+struct Stage(UnsafeCell<[u8; STAGE_PARTS * ROUND_BYTES]>);
+
+/// What all ranks must be doing in a round. It shares a cell's line, so checking it is free.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Signature(u64);
+
+#[derive(Clone, Copy)]
+pub enum Collective {
+    Barrier,
+    Bcast,
+    Reduce,
+    Allreduce,
+    ReduceScatter,
+    Allgather,
+    Alltoall,
+}
+
+impl Signature {
+    #[inline(always)]
+    pub fn new(collective: Collective, root: usize, bytes: usize) -> Self {
+        Self((bytes as u64) << 16 | (root as u64) << 4 | collective as u64)
+    }
+
+    #[inline(always)]
+    pub fn has_root(self) -> bool {
+        [Collective::Bcast as u64, Collective::Reduce as u64].contains(&(self.0 & 0xf))
+    }
+}
+
+impl std::fmt::Display for Signature {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (bytes, root) = (self.0 >> 16, self.0 >> 4 & 0xfff);
+        match self.0 & 0xf {
+            0 => write!(formatter, "a barrier"),
+            1 => write!(formatter, "a broadcast of {bytes} bytes from rank {root}"),
+            2 => write!(formatter, "a reduction of {bytes} bytes to rank {root}"),
+            3 => write!(formatter, "an allreduce of {bytes} bytes"),
+            4 => write!(formatter, "a reduce-scatter of {bytes} bytes a rank"),
+            5 => write!(formatter, "an allgather of {bytes} bytes a rank"),
+            _ => write!(formatter, "an all-to-all of {bytes} bytes a pair"),
+        }
+    }
+}
+
+pub struct Board {
+    engine: Rc<Engine>,
+    seats: *const Seat,
+    /// On the first rank.
+    memory: Option<Block>,
+    members: Vec<Neighbour>,
+    pub(super) rank: usize,
+    pub(super) crowded: bool,
+    pub shape: Shape,
+    round: Cell<u64>,
+    /// Every rank is known to have finished this round.
+    floor: Cell<u64>,
+    stage_offset: Cell<usize>,
+    /// The last round that reads each part of the stages.
+    stage_busy: [Cell<u64>; STAGE_PARTS],
+    /// What `stage_busy` was for the current part, before it became current.
+    stage_needs: Cell<u64>,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Greeting {
+    place: Place,
+    locality: Locality,
+}
+
+impl Board {
+    /// Gives nothing, on every rank, if the first has no memory to spare.
+    pub(super) async fn open(call: Call, locality: Locality) -> Result<Option<Self>> {
+        let team = call.team.clone();
+        let (neighbours, bytes) = (team.engine().neighbours(), Shape::most_seats(team.size()) * size_of::<Seat>());
+        let granted = team.rank() == 0 && BOARDS.load(Relaxed) < MAX_BOARDS;
+        let memory = granted.then(|| neighbours.allocate(bytes).ok()).flatten();
+        let place = memory.as_ref().map_or(Place(0), Block::place);
+        let greetings = call.allgather_value(Greeting { place, locality }).await?;
+        if !greetings[0].place.is_mapped() {
+            return Ok(None);
+        }
+        let members: Vec<_> = team.members().iter().filter_map(|peer| neighbours.find(peer)).collect();
+        let seats = neighbours.map(members[0], greetings[0].place, bytes)?.cast_const().cast();
+        BOARDS.fetch_add(memory.is_some().into(), Relaxed);
+        Ok(Some(Self {
+            engine: team.engine().clone(),
+            seats,
+            memory,
+            members,
+            rank: team.rank(),
+            crowded: neighbours.crowded(),
+            shape: Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>()),
+            round: Cell::new(0),
+            floor: Cell::new(0),
+            stage_offset: Cell::new(0),
+            stage_busy: Default::default(),
+            stage_needs: Cell::new(0),
+        }))
+    }
+
+    #[inline(always)]
+    pub(super) fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    #[inline(always)]
+    fn seat(&self, seat: usize) -> &Seat {
+        assert!(seat < Shape::most_seats(self.size()));
+        // SAFETY: that many seats are mapped, for good. A seat is atomics and `UnsafeCell`s, valid with any bytes.
+        unsafe { &*self.seats.add(seat) }
+    }
+
+    /// Starts the next round, in which seats publish `len` bytes that are read until `linger` rounds later.
+    #[inline(always)]
+    pub(super) fn round(&self, signature: Signature, len: usize, linger: u64) -> Round<'_> {
+        let number = self.round.get() + 1;
+        self.round.set(number);
+        let offset = (len > INLINE_BYTES || linger > 0).then(|| self.take_stage(len, number + linger));
+        Round { board: self, number, signature, data: Data { cell: (number % CELLS) as usize, offset, len } }
+    }
+
+    /// Every rank does this alike, so they agree on where a round's data is.
+    fn take_stage(&self, len: usize, read_until: u64) -> usize {
+        assert!(len <= ROUND_BYTES);
+        let mut offset = self.stage_offset.get();
+        if offset.is_multiple_of(ROUND_BYTES) || offset % ROUND_BYTES + len > ROUND_BYTES {
+            offset = offset.next_multiple_of(ROUND_BYTES) % (STAGE_PARTS * ROUND_BYTES);
+            self.stage_needs.set(self.stage_busy[offset / ROUND_BYTES].get());
+        }
+        self.stage_busy[offset / ROUND_BYTES].set(read_until);
+        self.stage_offset.set(offset + len.max(1).next_multiple_of(128));
+        offset
+    }
+
+    #[inline(always)]
+    pub(super) fn data(&self, seat: usize, data: Data) -> Span<'_> {
+        let start = match data.offset {
+            None => self.seat(seat).cells[data.cell].data.get().cast::<u8>(),
+            Some(offset) => self.seat(seat).stage.0.get().cast::<u8>().wrapping_add(offset),
+        };
+        // SAFETY: `round` chose a place that holds `len` bytes, and the mapping never goes.
+        unsafe { Span::new(start, data.len) }
+    }
+
+    fn finished_by_all(&self) -> u64 {
+        (0..self.size()).map(|rank| self.seat(rank).finished.0.load(Acquire)).min().unwrap_or(0)
+    }
+
+    #[cold]
+    async fn await_floor(&self, needed: u64) {
+        self.floor.set(self.finished_by_all());
+        if self.floor.get() < needed {
+            self.seat(0).stalled.0.fetch_add(1, AcqRel);
+            until(|| self.finished_by_all() >= needed).await;
+            self.seat(0).stalled.0.fetch_sub(1, Relaxed);
+            self.floor.set(needed);
+        }
+    }
+
+    #[inline(always)]
+    fn wake_all(&self) {
+        self.engine.neighbours().wake(self.members.iter().copied());
+    }
+
+    #[cfg(test)]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: tests run all ranks on one thread, and look between their turns.
+        unsafe { std::slice::from_raw_parts(self.seats.cast(), Shape::most_seats(self.size()) * size_of::<Seat>()) }
+    }
+}
+
+/// The first rank keeps the memory until the others have finished reading it.
+impl Drop for Board {
+    fn drop(&mut self) {
+        let Some(memory) = self.memory.take() else { return };
+        let (seats, size, last) = (self.seats, self.size(), self.round.get());
+        // SAFETY: as in `seat`.
+        let finished = move |rank| unsafe { &*seats.add(rank) }.finished.0.load(Acquire) >= last;
+        self.engine.detach(self.engine.spawn(async move {
+            until(|| (0..size).all(finished)).await;
+            drop(memory);
+            BOARDS.fetch_sub(1, Relaxed);
+            Ok(Status::EMPTY)
+        }));
+    }
+}
+
+/// Where each seat has a round's data.
+#[derive(Clone, Copy)]
+pub struct Data {
+    cell: usize,
+    offset: Option<usize>,
+    len: usize,
+}
+
+/// Dropping it says that this rank has finished the round.
+pub struct Round<'a> {
+    board: &'a Board,
+    number: u64,
+    signature: Signature,
+    pub data: Data,
+}
+
+impl<'a> Round<'a> {
+    #[inline(always)]
+    pub fn data(&self, seat: usize) -> Span<'a> {
+        self.board.data(seat, self.data)
+    }
+
+    /// Waits until this round's cells and data may be written.
+    #[inline(always)]
+    pub async fn writable(&self) {
+        let needed = self.number.saturating_sub(CELLS).max(self.board.stage_needs.get());
+        if self.board.floor.get() < needed {
+            Box::pin(self.board.await_floor(needed)).await;
+        }
+    }
+
+    /// For a seat that nobody waits on.
+    #[inline(always)]
+    pub fn publish_quietly(&self, seat: usize) {
+        let cell = &self.board.seat(seat).cells[self.data.cell];
+        cell.signature.store(self.signature.0, Relaxed);
+        cell.round.store(self.number, Release);
+    }
+
+    #[inline(always)]
+    pub fn publish(&self, seat: usize) {
+        self.publish_quietly(seat);
+        self.board.wake_all();
+    }
+
+    /// Counts one child of a node in, and returns whether it was the last.
+    pub fn is_last_at(&self, node: usize) -> bool {
+        let arrivals = &self.board.seat(node).arrivals[self.data.cell].0;
+        let last = arrivals.fetch_add(1, AcqRel) + 1 == self.board.shape.children(node).len() as u64;
+        if last {
+            arrivals.store(0, Relaxed);
+        }
+        last
+    }
+
+    /// Checks that a seat which has published is doing the same as this rank.
+    #[inline(always)]
+    pub fn check(&self, seat: usize) -> Result {
+        let theirs = Signature(self.board.seat(seat).cells[self.data.cell].signature.load(Relaxed));
+        if theirs == self.signature { Ok(()) } else { Err(self.mismatch(seat, theirs)) }
+    }
+
+    #[inline(always)]
+    pub async fn published(&self, seat: usize) -> Result {
+        let round = &self.board.seat(seat).cells[self.data.cell].round;
+        until(|| round.load(Acquire) == self.number).await;
+        self.check(seat)
+    }
+
+    /// Notes that every rank has been seen to reach this round.
+    #[inline(always)]
+    pub fn all_arrived(&self) {
+        self.board.floor.set(self.number - 1);
+    }
+
+    #[cold]
+    fn mismatch(&self, mut seat: usize, theirs: Signature) -> Error {
+        while seat >= self.board.size() {
+            seat = self.board.shape.children(seat)[0].seat;
+        }
+        let (rank, mine) = (self.board.rank, self.signature);
+        let message = format!("the ranks are in different collectives: rank {rank} in {mine}, rank {seat} in {theirs}");
+        if theirs.0 > mine.0 && theirs.0 as u16 == mine.0 as u16 {
+            error!(Truncate, "{message}")
+        } else {
+            error!(NotSame, "{message}")
+        }
+    }
+}
+
+impl Drop for Round<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let board = self.board;
+        board.seat(board.rank).finished.0.store(self.number, Release);
+        if board.seat(0).stalled.0.load(Relaxed) > 0 {
+            board.wake_all();
+        }
+        if self.data.offset.is_some() {
+            board.engine.stir();
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! The barrier and the reductions. Operands are combined straight out of other ranks' stages.
+
+use super::board::{Board, Collective, ROUND_BYTES, Round, Signature};
+use super::copy::pieces;
+use super::shape::Term;
+use crate::memory::{Scratch, Span, Staged, even_cuts};
+use crate::reduce_scatter::Reduction;
+use rampion_base::Result;
+use rampion_datatype::Reducer;
+use smallvec::SmallVec;
+
+/// The most that a rank should read to save a hop.
+const TREE_BYTES: usize = if cfg!(test) { 1024 } else { 16 << 10 };
+/// Partial results of this length stay in the nearest cache.
+const TILE_BYTES: usize = if cfg!(test) { 64 } else { 4096 };
+/// Of the cube's bracketing, for as many ranks as a host may have.
+const MAX_DEPTH: usize = 13;
+
+impl Board {
+    /// Whether every rank's share of a round has room for an element.
+    #[inline(always)]
+    pub fn can_reduce(ranks: usize, reducer: &Reducer) -> bool {
+        reducer.unit() * ranks <= ROUND_BYTES
+    }
+
+    /// Ranks count in up the tree, and leave when they see its top.
+    ///
+    /// Cost: a hop for each level, and one wait.
+    pub async fn barrier(&self) -> Result {
+        self.meet(&self.round(Signature::new(Collective::Barrier, 0, 0), 0, 0)).await
+    }
+
+    async fn meet(&self, round: &Round<'_>) -> Result {
+        round.writable().await;
+        let own = self.climb(round, |_| Ok(()))?;
+        self.await_top(round, own).await
+    }
+
+    /// Publishes this rank's seat, and each node that it is the last to reach. Returns the highest.
+    #[inline(always)]
+    fn climb(&self, round: &Round<'_>, combine_at: impl Fn(usize) -> Result) -> Result<usize> {
+        let mut seat = self.rank;
+        while let Some(node) = self.shape.parent(seat) {
+            round.publish_quietly(seat);
+            if !round.is_last_at(node) {
+                return Ok(seat);
+            }
+            self.shape.children(node).iter().try_for_each(|child| round.check(child.seat))?;
+            combine_at(node)?;
+            seat = node;
+        }
+        round.publish(seat);
+        Ok(seat)
+    }
+
+    /// Never looks at `own`: its line is on the way to another core.
+    #[inline(always)]
+    async fn await_top(&self, round: &Round<'_>, own: usize) -> Result {
+        for term in self.shape.top.iter().filter(|term| term.seat != own) {
+            round.published(term.seat).await?;
+        }
+        round.all_arrived();
+        Ok(())
+    }
+
+    /// With no root, an allreduce. `output` is used only on ranks that get the result.
+    #[inline(always)]
+    pub async fn reduce(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer, root: Option<usize>) -> Result {
+        let collective = if root.is_some() { Collective::Reduce } else { Collective::Allreduce };
+        let signature = Signature::new(collective, root.unwrap_or(0), input.len());
+        let output = Some(output).filter(|_| root.is_none_or(|root| root == self.rank));
+        if input.len() * self.shape.top.len() <= TREE_BYTES || (root.is_some() && self.size() == 2) {
+            self.reduce_by_tree(signature, input, output, reducer).await
+        } else {
+            Box::pin(self.reduce_by_slices(signature, input, output, reducer)).await
+        }
+    }
+
+    /// The operands go up the tree as a barrier's arrivals do. A rank that does not want the result waits for nobody.
+    ///
+    /// Cost: a hop for each level, and one wait; `n` bytes read for each child.
+    #[inline(always)]
+    async fn reduce_by_tree(
+        &self,
+        signature: Signature,
+        input: Span<'_>,
+        output: Option<Span<'_>>,
+        reducer: &Reducer,
+    ) -> Result {
+        let most = if input.len() <= ROUND_BYTES.min(TREE_BYTES / 2) {
+            ROUND_BYTES
+        } else {
+            whole_units(self.pipeline_piece(input.len()), reducer)
+        };
+        let only_reader = output.is_some() && signature.has_root() && self.shape.parent(self.rank).is_none();
+        for piece in pieces(input.len(), most) {
+            let (round, mine) = (self.round(signature, piece.len(), 0), input.part(piece.clone()));
+            let source = |seat| if seat == self.rank { mine } else { round.data(seat) };
+            let mut own = self.rank;
+            if !only_reader {
+                round.writable().await;
+                round.data(self.rank).copy_from(mine);
+                own = self.climb(&round, |node| fold(self.shape.children(node), source, round.data(node), reducer))?;
+            }
+            if let Some(output) = output {
+                self.await_top(&round, own).await?;
+                fold(&self.shape.top, source, output.part(piece), reducer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each rank reduces one slice of every piece, and writes the result over the next rank's operand, whose lines it
+    /// has just fetched. One meeting ends both the staging of a piece and the reduction of the piece before.
+    ///
+    /// Cost: a meeting for each stage's worth, and one more; `n` bytes copied in, `n` combined and `n` copied out.
+    async fn reduce_by_slices(
+        &self,
+        signature: Signature,
+        input: Span<'_>,
+        output: Option<Span<'_>>,
+        reducer: &Reducer,
+    ) -> Result {
+        let holder = |rank| if rank + 1 < self.size() { rank + 1 } else { 0 };
+        let slice = |len: usize, rank: usize| {
+            let grain = if 64usize.is_multiple_of(reducer.unit()) { 64 } else { reducer.unit() };
+            let cut = even_cuts(len.next_multiple_of(grain), grain, self.size());
+            cut(rank).min(len)..cut(rank + 1).min(len)
+        };
+        let mut staged = None;
+        for piece in pieces(input.len(), whole_units(ROUND_BYTES, reducer)).map(Some).chain([None]) {
+            let round = self.round(signature, piece.as_ref().map_or(0, |piece| piece.len()), piece.is_some().into());
+            round.writable().await;
+            if let Some(piece) = &piece {
+                let (own, mine) = (slice(piece.len(), self.rank), input.part(piece.clone()));
+                for part in [0..own.start, own.end..piece.len()] {
+                    round.data(self.rank).part(part.clone()).copy_from(mine.part(part));
+                }
+            }
+            let Some((piece, data)) = std::mem::replace(&mut staged, piece.map(|piece| (piece, round.data))) else {
+                self.meet(&round).await?;
+                continue;
+            };
+            let (own, mine) = (slice(piece.len(), self.rank), input.part(piece.clone()));
+            let source = |seat| if seat == self.rank { mine } else { self.data(seat, data) }.part(own.clone());
+            fold(&self.shape.ranks, source, source(holder(self.rank)), reducer)?;
+            let collect = |rank| {
+                let part = slice(piece.len(), rank);
+                if let Some(output) = output {
+                    output.part(piece.clone()).part(part.clone()).copy_from(self.data(holder(rank), data).part(part));
+                }
+            };
+            collect(self.rank);
+            self.meet(&round).await?;
+            self.others().for_each(collect);
+        }
+        Ok(())
+    }
+
+    /// An all-to-all whose receivers combine instead of copying. The blocks must be of one length.
+    ///
+    /// Cost: one hop for each stage's worth; `n` bytes copied in, and `n` combined.
+    pub async fn reduce_scatter(&self, reduction: &Reduction<'_>) -> Result {
+        let Reduction { blocks, input, reducer, receive, .. } = *reduction;
+        let staged = Staged::blank(receive)?;
+        let output = staged.span();
+        let signature = Signature::new(Collective::ReduceScatter, 0, output.len());
+        for piece in pieces(output.len(), whole_units(ROUND_BYTES / self.size(), reducer)) {
+            let round = self.round(signature, piece.len() * self.size(), 0);
+            self.deal(&round, blocks, &piece).await;
+            for rank in self.others() {
+                round.published(rank).await?;
+            }
+            round.all_arrived();
+            let mine = blocks.within(input, self.rank).part(piece.clone());
+            let source = |seat| if seat == self.rank { mine } else { round.data(seat).segment(self.rank, piece.len()) };
+            fold(&self.shape.ranks, source, output.part(piece.clone()), reducer)?;
+        }
+        staged.write_back();
+        Ok(())
+    }
+}
+
+fn whole_units(bytes: usize, reducer: &Reducer) -> usize {
+    (bytes / reducer.unit()).max(1) * reducer.unit()
+}
+
+/// Evaluates `terms` into `output`, which may be one of the sources.
+#[inline(always)]
+fn fold<'a>(terms: &[Term], source: impl Fn(usize) -> Span<'a>, output: Span<'_>, reducer: &Reducer) -> Result {
+    match terms {
+        _ if output.is_empty() => Ok(()),
+        [left, right] => {
+            output.combine(reducer, source(left.seat), source(right.seat));
+            Ok(())
+        }
+        _ => fold_in_tiles(terms, &source, output, reducer),
+    }
+}
+
+fn fold_in_tiles<'a>(
+    terms: &[Term],
+    source: &dyn Fn(usize) -> Span<'a>,
+    output: Span<'_>,
+    reducer: &Reducer,
+) -> Result {
+    let tile_len = whole_units(TILE_BYTES, reducer).min(output.len());
+    let scratch = Scratch::new((terms.len() - 1).min(MAX_DEPTH) * tile_len)?;
+    let mut stack = SmallVec::<[Span<'_>; MAX_DEPTH + 1]>::new();
+    for tile in pieces(output.len(), tile_len) {
+        for (index, term) in terms.iter().enumerate() {
+            let mut right = source(term.seat).part(tile.clone());
+            for merge in (0..term.merges).rev() {
+                let left = stack.pop().expect("a merge has two operands");
+                let partial = scratch.span().segment(stack.len(), tile_len).part(0..tile.len());
+                let into = if merge == 0 && index + 1 == terms.len() { output.part(tile.clone()) } else { partial };
+                into.combine(reducer, left, right);
+                right = into;
+            }
+            stack.push(right);
+        }
+        stack.clear();
+    }
+    Ok(())
+}
