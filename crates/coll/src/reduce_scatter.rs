@@ -42,7 +42,7 @@ impl Call {
                 let suits = |choice| choice != Algorithm::Pairwise || self.size() == 2 || self.may_reorder(reducer);
                 match self.select(REDUCE_SCATTER, input.len(), suits) {
                     Algorithm::Pairwise => self.reduce_scatter_pairwise(&reduction).await,
-                    _ => Box::pin(self.reduce_scatter_halving(&reduction)).await,
+                    _ => self.reduce_scatter_halving(&reduction).await,
                 }
             }
         }
