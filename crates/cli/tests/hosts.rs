@@ -53,6 +53,13 @@ fn a_silent_host_is_named() {
 }
 
 #[test]
+fn when_all_hosts_fall_silent_the_launchers_own_is_named() {
+    let mut script = start("RAMPION_HOST_TIMEOUT=6 mpiexec -launcher fork -H a,b rank hold");
+    script.pids(2).into_iter().step_by(2).for_each(|agent| kill(agent, libc::SIGSTOP));
+    script.end().fails(1, &["is cut off: none of the 2 hosts"]);
+}
+
+#[test]
 fn host_files_and_rank_files_place_ranks() {
     let place = |file: &str, flags: &str| {
         run(&format!("printf '{file}' >f; mpiexec -launcher fork {flags} rank check | sort | cut -d' ' -f5 | xargs"))

@@ -84,6 +84,15 @@ fn inside<'a>(groups: &'a [Cpus], domain: &Cpus) -> Vec<&'a Cpus> {
     groups.iter().filter(|group| group.iter().any(|cpu| domain.contains(cpu))).collect()
 }
 
+/// Equal shares made of whole packages or caches, if there are such, which spares reading a file for each core.
+fn coarse_shares(topology: &Topology, count: usize) -> Option<Vec<Option<Cpus>>> {
+    let divides = |groups: &&[Cpus]| {
+        groups.len().is_multiple_of(count) && groups.iter().all(|group| group.len() == groups[0].len())
+    };
+    let groups = [Level::Package, Level::L3].into_iter().map(|level| topology.groups(level)).find(divides)?;
+    Some(groups.chunks(groups.len() / count).map(|share| Some(union(share))).collect())
+}
+
 impl Binding {
     fn unit(&self) -> Level {
         let threads = Object(Level::Thread);
@@ -135,6 +144,7 @@ impl Binding {
             BindTo::Nothing => return Ok(vec![None; count]),
             // There is nothing to split, so sysfs is not read.
             BindTo::Share if is_plain && (count == 1 || count > topology.cpus().len()) => return Ok(vec![None; count]),
+            BindTo::Share if is_plain && let Some(shares) = coarse_shares(topology, count) => return Ok(shares),
             BindTo::Cpus(lists) => {
                 for cpu in lists.iter().flatten() {
                     ensure!(

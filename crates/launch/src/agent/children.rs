@@ -203,7 +203,7 @@ impl Children {
         }
     }
 
-    pub fn tick(&mut self, parent: &mut Link) {
+    pub fn tick(&mut self, own_name: &str, parent: &mut Link) {
         let mut overdue = Vec::new();
         for (pid, child) in &mut self.by_pid {
             child.silence += 1;
@@ -218,6 +218,15 @@ impl Children {
                 let why = if child.closed { "the link closed".to_owned() } else { format!("no answer for {limit} s") };
                 overdue.push((*pid, why));
             }
+        }
+        // Hosts seldom fail all at once.
+        let hosts: Vec<_> = self.by_pid.values().filter(|child| !child.is_part).collect();
+        let is_silent =
+            |child: &&Child| child.stage == Stage::Running && child.silence > self.reach.silence_seconds / 2;
+        if !overdue.is_empty() && hosts.len() > 1 && hosts.iter().all(is_silent) {
+            let message =
+                format!("host {own_name} is cut off: none of the {} hosts that it started answers", hosts.len());
+            parent.send(&Up::Failed(Failure::new(1, message)));
         }
         overdue.into_iter().for_each(|(pid, why)| self.abandon(pid, &why, parent));
     }

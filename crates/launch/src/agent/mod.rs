@@ -297,7 +297,7 @@ impl Agent {
 
     fn tick(&mut self) -> Result {
         if !self.is_congested() {
-            self.children.tick(&mut self.parent);
+            self.children.tick(&self.setup.names[0], &mut self.parent);
             self.quit_in = self.quit_in.map(|ticks| ticks.saturating_sub(1));
         }
         self.children.pass_on(&Down::Beat);
