@@ -36,7 +36,7 @@ impl Info {
     }
 
     fn text(&self) -> String {
-        let mut text = format!("Rampion {} on {}\n\nTransports\n", rampion_launch::VERSION, self.host);
+        let mut text = format!("Rampion {} on {}\n\nTransports, by the settings\n", rampion_launch::VERSION, self.host);
         for transport in Transport::ALL {
             text += &format!("  {:<10}{}\n", transport.name(), self.state_of(transport));
         }
