@@ -30,6 +30,23 @@ struct Placement {
 
 const PLACEMENTS: &[Placement] = &[
     Placement { name: "one-host", abis: &Abi::ALL, wrapper: &[], flags: &[], env: &[], fewest_ranks: 0 },
+    Placement {
+        name: "tcp",
+        abis: &[Abi::Standard],
+        wrapper: &[],
+        flags: &["--transport", "tcp"],
+        env: &[],
+        fewest_ranks: 2,
+    },
+    Placement {
+        name: "three-hosts",
+        abis: &[Abi::Standard],
+        wrapper: &["tests/cluster/hosts", "3"],
+        // Three ranks already mix shared memory with TCP, and four reach every host.
+        flags: &["-H", "node1:2,node2:1,node3:2", "--oversubscribe"],
+        env: &[],
+        fewest_ranks: 3,
+    },
     // Add others above this line.
 ];
 
