@@ -100,7 +100,7 @@ impl Engine {
             } else if self.progress() {
                 lull = Lull::default();
             } else if lull.polls < POLLS_BEFORE_YIELDING && !self.neighbours.crowded() && !lock::wanted() {
-                lull.polls += 1;
+                lull.polls += self.state.borrow().transports.poll_cost();
             } else {
                 armed = self.rest(&mut lull);
             }

@@ -112,6 +112,12 @@ impl Transports {
         !self.networks.is_empty()
     }
 
+    /// About how many polls of shared memory a poll costs at present.
+    #[inline(always)]
+    pub fn poll_cost(&self) -> u32 {
+        if self.networks.asks_at_every_poll() { 16 } else { 1 }
+    }
+
     /// From now on polls leave a quiet network alone, and rely on a thread that runs [`Lookout::watch`].
     pub fn post_lookout(&mut self) -> Result<Arc<Lookout>> {
         self.networks.post_lookout(self.neighbours().count() > 1)

@@ -139,6 +139,11 @@ impl Attention {
         (self.attending && self.polls_to_skip == 0) || self.lookout.flagged.load(Relaxed)
     }
 
+    #[inline]
+    pub fn asks_at_every_poll(&self) -> bool {
+        self.attending && self.polls_to_skip == 0
+    }
+
     /// Returns whether the helper has flagged news since the last call.
     pub fn take_flag(&mut self) -> bool {
         let flagged = self.lookout.flagged.load(Relaxed) && self.lookout.flagged.swap(false, SeqCst);

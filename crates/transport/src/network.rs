@@ -160,6 +160,11 @@ impl Networks {
         moved
     }
 
+    #[inline(always)]
+    pub fn asks_at_every_poll(&self) -> bool {
+        self.attention.as_ref().is_some_and(Attention::asks_at_every_poll)
+    }
+
     pub fn poll_thoroughly(&mut self, sink: &mut impl Sink) -> bool {
         !self.is_empty() && self.ask(sink, true)
     }

@@ -82,6 +82,12 @@ impl Link {
         !self.mid_frame && self.unwritten.len() + HEAD + payload.len() < BATCH
     }
 
+    /// Whether a short frame had better start the next batch than spill a few bytes into a segment of their own.
+    #[inline]
+    pub fn batch_ends_before(&self, payload: &Buffer) -> bool {
+        self.has_unwritten() && !self.batch_has_room_for(payload) && payload.len() < BATCH / 4 && self.is_writable()
+    }
+
     /// Takes a whole frame without writing it.
     #[inline]
     pub fn keep(&mut self, header: &Header, payload: &Buffer) {

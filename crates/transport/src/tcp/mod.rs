@@ -193,6 +193,11 @@ impl Tcp {
             Connection::Ended => return Sent::Done,
             Connection::Coming(_) | Connection::Open(_) => {}
         }
+        if link.batch_ends_before(payload) {
+            self.on_link(to, Link::flush);
+            self.links.to(to).burst.last_write = Some(Instant::now());
+            return self.send(to, header, payload, cursor);
+        }
         if link.burst.number != self.bursts {
             link.burst = Burst { number: self.bursts, ..Burst::default() };
         } else if link.batch_has_room_for(payload)
