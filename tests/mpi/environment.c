@@ -109,6 +109,7 @@ CASE(attributes, 1) {
     failure = MPI_ERR_IO;
     REFUSED(MPI_Comm_dup(first, &second), MPI_ERR_IO), EXPECT(second == MPI_COMM_NULL, 1);
     REFUSED(MPI_Comm_free(&first), MPI_ERR_IO), EXPECT(attribute(first, key), 2);
+    MPI_Add_error_class(&failure), EXPECT(MPI_Comm_dup(first, &second), failure);
     failure = MPI_SUCCESS;
 
     MPI_Comm_set_attr(first, copied, (void *)7), MPI_Comm_set_attr(first, dropped, (void *)8);
@@ -171,7 +172,7 @@ CASE(info_and_names, 2) {
     MPI_Comm_get_name(WORLD, text, &count), EXPECT(strcmp(text, "MPI_COMM_WORLD"), 0);
     MPI_Comm_get_name(comm, text, &count), EXPECT(count, 0);
     MPI_Comm_set_name(comm, " halo  "), MPI_Comm_get_name(comm, text, &count), EXPECT(strcmp(text, " halo"), 0);
-    MPI_Type_get_name(MPI_DOUBLE, text, &count), EXPECT(strcmp(text, "MPI_DOUBLE"), 0);
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, text, &count), EXPECT(strcmp(text, "MPI_C_COMPLEX"), 0);
 }
 
 static MPI_Comm blamed;

@@ -146,6 +146,7 @@ CASE(bad_arguments, 1) {
     REFUSED(MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
     REFUSED(MPI_Send(&word, 1, uncommitted, 0, 0, WORLD), MPI_ERR_TYPE);
     REFUSED(MPI_Send(&word, 1, MPI_DATATYPE_NULL, 0, 0, WORLD), MPI_ERR_TYPE);
+    MUST(MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD, &status));
     REFUSED(MPI_Send(&word, 1, MPI_INT, 0, 0, MPI_COMM_NULL), MPI_ERR_COMM);
     REFUSED(MPI_Bsend(&word, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
     char text[MPI_MAX_ERROR_STRING];

@@ -4,14 +4,14 @@
 static int kind_of(MPI_Comm comm) { int kind; return MPI_Topo_test(comm, &kind), kind; }
 
 CASE(cartesian, 7) {
-    MPI_Comm made, grid, part;
+    MPI_Comm made = WORLD, grid, part;
     int dims[2] = {0, 0}, periods[2], coords[2], below, above, number;
     EXPECT(kind_of(WORLD), MPI_UNDEFINED);
     MPI_Dims_create(6, 2, dims), EXPECT(dims[0], 3), EXPECT(dims[1], 2);
     MPI_Cart_map(WORLD, 2, dims, (int[]){1, 0}, &number), EXPECT(number == MPI_UNDEFINED, rank == 6);
     return_errors();
     REFUSED(MPI_Dims_create(7, 2, (int[]){2, 0}), MPI_ERR_DIMS);
-    REFUSED(MPI_Cart_create(WORLD, 1, (int[]){8}, (int[]){0}, 0, &made), MPI_ERR_ARG);
+    REFUSED(MPI_Cart_create(WORLD, 1, (int[]){8}, (int[]){0}, 0, &made), MPI_ERR_ARG), EXPECT(made == MPI_COMM_NULL, 1);
     REFUSED(MPI_Cartdim_get(WORLD, &number), MPI_ERR_TOPOLOGY);
     MUST(MPI_Cart_create(WORLD, 0, NULL, NULL, 0, &made)), EXPECT(made == MPI_COMM_NULL, rank > 0);
     MUST(MPI_Cart_create(WORLD, 2, dims, (int[]){1, 0}, 0, &made)), EXPECT(made == MPI_COMM_NULL, rank == 6);

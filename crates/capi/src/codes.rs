@@ -6,7 +6,7 @@
 
 use crate::{Abi, Constant, Flavor};
 use rampion_base::{Error, ErrorClass, Result, ensure, error};
-use rampion_os::lock::{Held, Locked};
+use rampion_os::lock::{Held, Locked, hold, unlocked};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
@@ -59,7 +59,14 @@ pub(crate) fn record(abi: &Abi, held: &Held, class: ErrorClass, message: String)
 
 pub(crate) fn from_callback(abi: &Abi, code: i32, callback: &str) -> Error {
     let class = predefined_class(abi, code).and_then(|number| class_numbered(abi, number));
-    Error::new(class.unwrap_or(ErrorClass::Other), format_args!("the program's {callback} returned {code}"))
+    let error =
+        Error::new(class.unwrap_or(ErrorClass::Other), format_args!("the program's {callback} returned {code}"));
+    // A code that the program added comes back to it as it is.
+    unlocked(|| {
+        let held = hold();
+        let is_added = CODES.get(&held).added.borrow().contains_key(&code);
+        if is_added { crate::with_code(&held, error, code) } else { error }
+    })
 }
 
 fn predefined_class(abi: &Abi, code: i32) -> Option<i32> {
@@ -124,7 +131,7 @@ pub(crate) fn remove(held: &Held, code: i32, is_class: bool) -> Result {
     let mut added = CODES.get(held).added.borrow_mut();
     let entry = added.get(&code).filter(|entry| (entry.class == code) == is_class).ok_or_else(|| not_added(code))?;
     ensure!(entry.text.is_none(), Arg, "{code} still has a string; call MPI_Remove_error_string first");
-    if let Some((member, _)) = added.iter().find(|(other, entry)| **other != code && entry.class == code) {
+    if is_class && let Some((member, _)) = added.iter().find(|(other, entry)| **other != code && entry.class == code) {
         return Err(error!(Arg, "class {code} still has code {member}; call MPI_Remove_error_code first"));
     }
     added.remove(&code);

@@ -208,7 +208,9 @@ impl FromC<'_, RawData> for Buffer {
     fn from_c(raw: RawData, at: At) -> Result<Self> {
         let Elements { address, count, datatype } = Elements::<Handle<Rc<Type>>>::from_c(raw, at)?;
         // SAFETY: as in `Data::buffer`.
-        datatype.with(|datatype| unsafe { datatype.buffer(address, count) })?
+        let buffer = datatype.with(|datatype| unsafe { datatype.buffer(address, count) });
+        // MPICH lets an empty buffer have no type, and its programs rely on that.
+        buffer.unwrap_or_else(|error| if count == 0 && datatype.is_null() { Ok(Self::EMPTY) } else { Err(error) })
     }
 }
 

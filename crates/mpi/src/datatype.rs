@@ -42,7 +42,11 @@ static PERMANENT: Locked<Permanent> = unsafe {
 impl Type {
     /// What a constructor returns: a type that is not committed yet.
     pub fn new(datatype: Datatype) -> Rc<Self> {
-        let name = RefCell::new(datatype.as_predefined().map_or("", Predefined::name).to_owned());
+        let name = RefCell::new(String::from(match datatype.as_predefined() {
+            // The standard makes the longer name the synonym.
+            Some(Predefined::CFloatComplex) => "MPI_C_COMPLEX",
+            named => named.map_or("", Predefined::name),
+        }));
         let (committed, attributes) = (Cell::new(is_permanent(&datatype)), Attributes::default());
         Rc::new_cyclic(|this| Self { datatype, committed, name, attributes, this: this.clone() })
     }

@@ -14,21 +14,29 @@ impl Info {
     /// The value of `mpi_memory_alloc_kinds`.
     pub const MEMORY_KINDS: &str = "mpi,system";
 
-    /// How this process was started, as far as is known yet.
-    pub fn env(held: &Held) -> Self {
-        let info = Self::default();
+    /// `MPI_Info_create_env`: how this process was started. It is the same before `MPI_Init` and after.
+    pub fn of_command() -> Self {
         let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let known = [
             ("command", words.next()),
             ("argv", words.reduce(|line, word| line + " " + &word)),
-            ("maxprocs", Process::get(held).ok().map(|process| process.job().size().to_string())),
-            ("host", Some(crate::processor_name(held))),
+            ("host", Some(rampion_bootstrap::host_name())),
             ("arch", Some(std::env::consts::ARCH.to_owned())),
             ("wdir", std::env::current_dir().ok().map(|path| path.display().to_string())),
-            ("thread_level", World::get(held).ok().map(|world| world.thread_level().name().to_owned())),
             ("mpi_memory_alloc_kinds", Some(Self::MEMORY_KINDS.to_owned())),
         ];
-        known.into_iter().filter_map(|(key, value)| Some((key, value?))).for_each(|(key, value)| info.set(key, &value));
+        known.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
+    /// `MPI_INFO_ENV`, which also has what is known about the job by now.
+    pub fn env(held: &Held) -> Self {
+        let info = Self::of_command();
+        if let Ok(process) = Process::get(held) {
+            info.set("maxprocs", &process.job().size().to_string());
+        }
+        if let Ok(world) = World::get(held) {
+            info.set("thread_level", world.thread_level().name());
+        }
         info
     }
 

@@ -35,16 +35,17 @@ pub fn comm_compare(comm1: &Comm, comm2: &Comm) -> Constant {
 }
 
 /// A constructor that fails leaves `MPI_COMM_NULL`.
-fn give(newcomm: Handle<Rc<Comm>>, made: Result<Rc<Comm>>) -> Result {
-    newcomm.set(made.as_ref().ok().cloned()).and(made.map(drop))
+pub(crate) fn give<C: Into<Option<Rc<Comm>>>>(newcomm: Handle<Rc<Comm>>, make: impl FnOnce() -> Result<C>) -> Result {
+    newcomm.set(None)?;
+    newcomm.set(make()?.into())
 }
 
 pub fn comm_dup(comm: &Rc<Comm>, newcomm: Handle<Rc<Comm>>) -> Result {
-    give(newcomm, comm.dup(None))
+    give(newcomm, || comm.dup(None))
 }
 
 pub fn comm_dup_with_info(comm: &Rc<Comm>, info: Option<&Info>, newcomm: Handle<Rc<Comm>>) -> Result {
-    give(newcomm, comm.dup(info))
+    give(newcomm, || comm.dup(info))
 }
 
 pub fn comm_idup(comm: &Rc<Comm>, newcomm: Handle<Rc<Comm>>) -> Result<Request> {
@@ -52,7 +53,7 @@ pub fn comm_idup(comm: &Rc<Comm>, newcomm: Handle<Rc<Comm>>) -> Result<Request> 
 }
 
 pub fn comm_idup_with_info(comm: &Rc<Comm>, info: Option<&Info>, newcomm: Handle<Rc<Comm>>) -> Result<Request> {
-    give(newcomm, comm.dup(info)).map(|()| Request::done())
+    give(newcomm, || comm.dup(info)).map(|()| Request::done())
 }
 
 pub fn comm_split(comm: &Comm, color: Option<u64>, key: i32) -> Result<Option<Rc<Comm>>> {

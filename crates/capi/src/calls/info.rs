@@ -12,8 +12,8 @@ pub fn info_create() -> Rc<Info> {
     Rc::default()
 }
 
-pub fn info_create_env(held: &Held) -> Rc<Info> {
-    Rc::new(Info::env(held))
+pub fn info_create_env() -> Rc<Info> {
+    Rc::new(Info::of_command())
 }
 
 pub fn info_dup(info: &Info) -> Rc<Info> {

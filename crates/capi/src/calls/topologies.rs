@@ -1,5 +1,6 @@
 //! Virtual topologies.
 
+use super::communicators::give;
 use crate::prelude::*;
 use rampion_mpi::topology::{self, Cartesian, Dimension, DistributedGraph, Edge, Graph, Link, Shape};
 
@@ -22,8 +23,14 @@ fn grid(dims: &[usize], periods: &[bool]) -> Result<Cartesian> {
     Cartesian::new(dims.iter().zip(periods).map(|(&length, &periodic)| Dimension { length, periodic }).collect())
 }
 
-pub fn cart_create(comm_old: &Comm, _ndims: usize, dims: &[usize], periods: &[bool]) -> Result<Option<Rc<Comm>>> {
-    comm_old.cart_create(grid(dims, periods)?)
+pub fn cart_create(
+    comm_old: &Comm,
+    _ndims: usize,
+    dims: &[usize],
+    periods: &[bool],
+    comm_cart: Handle<Rc<Comm>>,
+) -> Result {
+    give(comm_cart, || comm_old.cart_create(grid(dims, periods)?))
 }
 
 pub fn cart_map(comm: &Comm, _ndims: usize, dims: &[usize], periods: &[bool]) -> Result<Option<usize>> {
@@ -73,8 +80,9 @@ pub fn graph_create(
     _nnodes: usize,
     index: Vec<usize>,
     edges: Ints<usize>,
-) -> Result<Option<Rc<Comm>>> {
-    comm_old.graph_create(graph(index, edges)?)
+    comm_graph: Handle<Rc<Comm>>,
+) -> Result {
+    give(comm_graph, || comm_old.graph_create(graph(index, edges)?))
 }
 
 pub fn graph_map(comm: &Comm, _nnodes: usize, index: Vec<usize>, edges: Ints<usize>) -> Result<Option<usize>> {

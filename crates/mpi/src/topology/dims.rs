@@ -1,4 +1,4 @@
-//! `MPI_Dims_create`: the factors whose largest and smallest are closest, and of those, the ones with least largest.
+//! `MPI_Dims_create`: the factors whose largest and smallest are closest. Ties go to greater small ones.
 
 use rampion_base::{Result, ensure};
 
@@ -38,13 +38,15 @@ impl Search<'_> {
     /// Tries the ways to write `rest` as `count` more factors, smallest first.
     fn extend(&mut self, rest: u64, count: u32) {
         if let (Some(largest), Some(smallest)) = (self.chosen.first(), self.chosen.last()) {
-            // To do better, every factor must be at least this.
-            let least = (largest + 1).saturating_sub(self.best_spread).max(1);
+            // To do as well, every factor must be at least this.
+            let least = largest.saturating_sub(self.best_spread).max(1);
             if *smallest < least || least.saturating_pow(count) > rest {
                 return;
             }
             if count == 0 {
-                (self.best_spread, self.best) = (largest - smallest, self.chosen.clone());
+                if largest - smallest < self.best_spread || self.chosen.iter().rev().gt(self.best.iter().rev()) {
+                    (self.best_spread, self.best) = (largest - smallest, self.chosen.clone());
+                }
                 return;
             }
         }
@@ -72,7 +74,7 @@ mod tests {
         for nodes in 1..600 {
             let pairs = (1..=nodes).filter(|a| nodes % a == 0).flat_map(|a| (1..=a).map(move |b| (a, b)));
             let all = pairs.map(|(a, b)| [a, b, nodes / a / b]).filter(|&[a, b, c]| a * b * c == nodes && c <= b);
-            assert_eq!(dims(nodes, [0; 3]), all.min_by_key(|&[a, b, c]| (a - c, a, b)));
+            assert_eq!(dims(nodes, [0; 3]), all.min_by_key(|&[a, b, c]| (a - c, nodes - c, b)));
         }
     }
 
@@ -80,6 +82,8 @@ mod tests {
     fn given_lengths_stay_and_impossible_ones_are_refused() {
         assert_eq!(dims(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(dims(1, []), Some([]));
+        assert_eq!(dims(98784, [0; 5]), Some([14, 14, 9, 8, 7]));
+        assert_eq!(dims(5040, [0; 3]), Some([21, 16, 15]));
         assert_eq!(dims(7, [0, 3, 0]), None);
         assert_eq!(dims(12, [2, 3]), None);
         assert_eq!(dims(0, [0]), None);
@@ -89,6 +93,7 @@ mod tests {
     fn large_inputs_end() {
         assert_eq!(dims(i32::MAX as u32, [0; 2]), Some([i32::MAX as u32, 1]));
         assert_eq!(dims(2_095_133_040, [0; 7]).map(|dims| dims.iter().product()), Some(2_095_133_040));
+        assert_eq!(dims(2_095_133_040, [0; 40]).map(|dims| dims[0]), Some(19));
         assert_eq!(dims(1 << 30, [0; 100]).map(|dims| (dims[0], dims[29], dims[30])), Some((2, 2, 1)));
     }
 }
