@@ -1,25 +1,12 @@
 /* What the C interface itself does: handles, error codes, callbacks and conversions to Fortran. */
 #include "cases.h"
 
-#define CLASS(call) class_of(call)
-
-static int class_of(int code) {
-    int class;
-    MPI_Error_class(code, &class);
-    return class;
-}
-
 static int says(int code, const char *words) {
     char text[MPI_MAX_ERROR_STRING];
     int length;
     MPI_Error_string(code, text, &length);
     DURING("%.150s", text);
     return length == (int)strlen(text) && strstr(text, words);
-}
-
-static void return_errors(void) {
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
 }
 
 CASE(bad_handles_are_errors, 1) {
@@ -30,9 +17,9 @@ CASE(bad_handles_are_errors, 1) {
     MPI_Comm_free(&comm);
     EXPECT(comm == MPI_COMM_NULL, 1);
     MPI_Comm_dup(WORLD, &reused);
-    EXPECT(CLASS(MPI_Barrier(stale)), MPI_ERR_COMM);
+    EXPECT(error_class(MPI_Barrier(stale)), MPI_ERR_COMM);
     EXPECT(says(MPI_Barrier(stale), "has been freed"), 1);
-    EXPECT(CLASS(MPI_Comm_free(&stale)), MPI_ERR_COMM);
+    EXPECT(error_class(MPI_Comm_free(&stale)), MPI_ERR_COMM);
     EXPECT(says(MPI_Barrier(MPI_COMM_NULL), "MPI_Barrier: comm is MPI_COMM_NULL"), 1);
     for (int seed = 0; seed < 2000; seed++) {
         uint64_t noise = bits(seed, 0);
@@ -40,16 +27,16 @@ CASE(bad_handles_are_errors, 1) {
         MPI_Request request;
         memcpy(&garbage, &noise, sizeof garbage), memcpy(&type, &noise, sizeof type);
         memcpy(&request, &noise, sizeof request);
-        EXPECT(CLASS(MPI_Barrier(garbage)), MPI_ERR_COMM);
-        EXPECT(CLASS(MPI_Send(&seed, 1, type, MPI_PROC_NULL, 0, WORLD)), MPI_ERR_TYPE);
-        EXPECT(CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE)), MPI_ERR_REQUEST);
+        EXPECT(error_class(MPI_Barrier(garbage)), MPI_ERR_COMM);
+        EXPECT(error_class(MPI_Send(&seed, 1, type, MPI_PROC_NULL, 0, WORLD)), MPI_ERR_TYPE);
+        EXPECT(error_class(MPI_Wait(&request, MPI_STATUS_IGNORE)), MPI_ERR_REQUEST);
     }
 
     MPI_Group group;
     MPI_Comm_group(WORLD, &group);
-    EXPECT(CLASS(MPI_Barrier(MPI_Comm_f2c(MPI_Group_c2f(group)))), MPI_ERR_COMM);
+    EXPECT(error_class(MPI_Barrier(MPI_Comm_f2c(MPI_Group_c2f(group)))), MPI_ERR_COMM);
     comm = WORLD;
-    EXPECT(CLASS(MPI_Comm_free(&comm)), MPI_ERR_COMM);
+    EXPECT(error_class(MPI_Comm_free(&comm)), MPI_ERR_COMM);
     EXPECT(MPI_Barrier(WORLD), MPI_SUCCESS);
 }
 
@@ -57,13 +44,13 @@ CASE(errors_name_the_argument, 1) {
     return_errors();
     int count = MPI_Send(&rank, -7, MPI_INT, 0, 0, WORLD), pointer = MPI_Comm_rank(WORLD, NULL);
     int in_place = MPI_Send(MPI_IN_PLACE, 1, MPI_INT, 0, 0, WORLD);
-    EXPECT(CLASS(count), MPI_ERR_COUNT);
+    EXPECT(error_class(count), MPI_ERR_COUNT);
     EXPECT(says(count, "MPI_Send: count is -7"), 1);
-    EXPECT(CLASS(pointer), MPI_ERR_ARG);
+    EXPECT(error_class(pointer), MPI_ERR_ARG);
     EXPECT(says(pointer, "MPI_Comm_rank: rank is a null pointer"), 1);
-    EXPECT(CLASS(in_place), MPI_ERR_BUFFER);
+    EXPECT(error_class(in_place), MPI_ERR_BUFFER);
     EXPECT(says(MPI_ERR_TOPOLOGY, "MPI_ERR_TOPOLOGY"), 1);
-    EXPECT(CLASS(MPI_SUCCESS), MPI_SUCCESS);
+    EXPECT(error_class(MPI_SUCCESS), MPI_SUCCESS);
 }
 
 static MPI_Comm raised_on;
@@ -83,7 +70,7 @@ CASE(the_right_handler_hears, 1) {
     MPI_Comm_get_errhandler(comm, &same);
     EXPECT(same == handler, 1);
     MPI_Errhandler_free(&same), MPI_Errhandler_free(&handler);
-    EXPECT(CLASS(MPI_Send(&rank, 1, MPI_INT, 5, 0, comm)), MPI_ERR_RANK);
+    EXPECT(error_class(MPI_Send(&rank, 1, MPI_INT, 5, 0, comm)), MPI_ERR_RANK);
     EXPECT(raised_on == comm && raised_class == MPI_ERR_RANK, 1);
 
     int class, code;
