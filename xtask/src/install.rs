@@ -39,6 +39,7 @@ impl Build {
             symlink("rampion", vacant(&bin.join(command))?)?;
         }
         write(&prefix.join("include/mpi.h"), &rampion_codegen::header())?;
+        write(&prefix.join("include/mpi-ext.h"), include_str!("mpi-ext.h"))?;
         copy(&target().join("audit").join(rampion_audit::FILE_NAME), &lib.join(rampion_audit::FILE_NAME))?;
         for &abi in &self.abis {
             copy(&built.join(format!("librampion_{}.so", abi.name())), &lib.join(abi.soname()))?;

@@ -33,7 +33,7 @@ pub fn run(suites: &mut Suites) {
 
 fn check_syntax(suites: &Suites, wrapper: &str, flags: &str, text: &str) -> Result<()> {
     let source = suites.work.join("syntax");
-    fs::write(&source, format!("#include <mpi.h>\n{text}"))?;
+    fs::write(&source, format!("#include <mpi.h>\n#include <mpi-ext.h>\n{text}"))?;
     let mut compiler = Command::new(suites.prefix.join("bin").join(wrapper));
     output(
         compiler.args(["-fsyntax-only", "-Wall", "-Wextra", "-pedantic", "-Werror"]).args(flags.split(' ')).arg(source),
@@ -58,8 +58,8 @@ fn signatures(suites: &Suites) -> Result<()> {
     let forum = forum.replace("(int argc, char argv[]", "(int argc, char *argv[]");
     check_syntax(suites, "mpicc", "-xc -std=c11", &forum)?;
     let theirs: BTreeSet<_> =
-        forum.lines().filter_map(|line| line.split('(').next()?.rsplit_once(" MPI_")).map(|it| it.1).collect();
-    let current = FUNCTIONS.iter().chain(&*CALLBACKS).filter(|function| !function.is("removed"));
+        forum.lines().filter_map(|line| line.split('(').next()?.rsplit_once(' ')).map(|it| it.1).collect();
+    let current = FUNCTIONS.iter().chain(&*CALLBACKS).filter(|it| !it.is("removed") && !it.is("extension"));
     let forms = current.flat_map(|it| it.forms().into_iter().filter(|(_, large)| *large || !it.is("large_in_peers")));
     let ours: Vec<_> = forms.map(|(name, _)| name).collect();
     let ours = ours.iter().map(String::as_str).collect();

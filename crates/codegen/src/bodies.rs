@@ -120,7 +120,7 @@ fn split_list(text: &str) -> (Vec<&str>, &str) {
 pub fn missing(bodies: &Bodies) -> Vec<String> {
     let is_built = |function| bodies.of(function).is_some() || crate::shims::handle_conversion(function).is_some();
     let unbuilt = FUNCTIONS.iter().filter(|function| !is_built(function));
-    unbuilt.flat_map(Function::forms).map(|(name, _)| format!("MPI_{name}")).collect()
+    unbuilt.flat_map(Function::forms).map(|(name, _)| name).collect()
 }
 
 #[cfg(test)]

@@ -15,14 +15,14 @@ pub fn header() -> String {
     }
     for callback in &*CALLBACKS {
         for (name, large) in callback.forms() {
-            emit!(types, "typedef {};", prototype(callback, &format!("MPI_{name}"), large));
+            emit!(types, "typedef {};", prototype(callback, &name, large));
         }
     }
     let mut functions = String::new();
-    for prefix in ["MPI", "PMPI"] {
+    for prefix in ["", "P"] {
         for function in &*FUNCTIONS {
             for (name, large) in function.forms() {
-                emit!(functions, "{};", prototype(function, &format!("{prefix}_{name}"), large));
+                emit!(functions, "{};", prototype(function, &format!("{prefix}{name}"), large));
             }
         }
     }

@@ -35,7 +35,7 @@ fn values(text: &mut String, abi: Abi) {
         Value::Symbol { name, fortran: None } => format!("Word::address({name} as *const ())"),
     });
     let fortran = CONSTANTS.iter().map(|constant| match constant.value(abi) {
-        Value::Number(number) if constant.handle_kind().is_some() => number.to_string(),
+        Value::Number(number) | Value::Own(number) if constant.handle_kind().is_some() => number.to_string(),
         Value::Symbol { fortran: Some(number), .. } => number.to_string(),
         _ => "-1".to_owned(),
     });
@@ -104,6 +104,6 @@ fn entry_points(text: &mut String, abi: Abi, function: &Function, name: &str, la
     };
     let (list, names, widened) = (list.join(", "), names.join(", "), widened.join(", "));
     let start = "#[unsafe(no_mangle)] #[inline(never)] unsafe extern \"C-unwind\" fn";
-    emit!(text, "{start} PMPI_{name}({list}) -> {returns} {{ unsafe {{ shims::{}({widened}) as _ }} }}", function.name);
-    emit!(text, "{start} MPI_{name}({list}) -> {returns} {{ unsafe {{ PMPI_{name}({names}) }} }}");
+    emit!(text, "{start} P{name}({list}) -> {returns} {{ unsafe {{ shims::{}({widened}) as _ }} }}", function.name);
+    emit!(text, "{start} {name}({list}) -> {returns} {{ unsafe {{ P{name}({names}) }} }}");
 }

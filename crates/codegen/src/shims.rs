@@ -19,7 +19,9 @@ pub fn shims(bodies: &Bodies) -> String {
             Some("double") => "f64",
             Some(_) => "i64",
         };
-        let inline = if body.is_some_and(|(body, _)| body.is_inline_in(function)) { "always" } else { "never" };
+        // A debug build would only compile the same code once for each library and form.
+        let is_hot = body.is_some_and(|(body, _)| body.is_inline_in(function));
+        let inline = if is_hot { "cfg_attr(not(debug_assertions), inline(always))" } else { "inline(never)" };
         let code = match (body, handle_conversion(function)) {
             (Some((body, named)), _) => Shim { function, body, named }.code(),
             (_, Some(code)) => code,
@@ -27,7 +29,7 @@ pub fn shims(bodies: &Bodies) -> String {
             _ => format!("not_built({})", call_site(function)),
         };
         let (name, list) = (function.name, list.collect::<String>());
-        emit!(text, "#[inline({inline})]\npub unsafe fn {name}(abi: &'static Abi, large: bool{list}) -> {returns} {{");
+        emit!(text, "#[{inline}]\npub unsafe fn {name}(abi: &'static Abi, large: bool{list}) -> {returns} {{");
         emit!(text, "unsafe {{ {code} }}\n}}");
     }
     text
@@ -64,7 +66,7 @@ fn call_site(function: &Function) -> String {
         (_, Some(it)) => format!("Subject::Handle(Kind::{}, {}_)", it.kind.variant(), it.name),
         (_, None) => "Subject::None".to_owned(),
     };
-    format!("abi, \"MPI_{}\", {subject}", function.name)
+    format!("abi, {:?}, {subject}", function.c_name())
 }
 
 struct Shim<'a> {

@@ -118,11 +118,15 @@ impl Function {
         self.marks.contains(&mark)
     }
 
-    /// Each C name, without `MPI_`, and whether that is the large-count form.
+    pub fn c_name(&self) -> String {
+        format!("{}_{}", if self.is("extension") { "MPIX" } else { "MPI" }, self.name)
+    }
+
+    /// Each C name, and whether that is the large-count form.
     pub fn forms(&self) -> Vec<(String, bool)> {
-        let mut forms = vec![(self.name.to_owned(), false)];
+        let mut forms = vec![(self.c_name(), false)];
         if self.parameters.iter().any(|parameter| parameter.kind.has_large_form) {
-            forms.push((format!("{}_c", self.name), true));
+            forms.push((self.c_name() + "_c", true));
         }
         forms
     }

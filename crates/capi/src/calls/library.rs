@@ -79,3 +79,24 @@ pub fn abi_set_fortran_info() -> Result {
 pub fn abi_set_fortran_booleans() -> Result {
     Err(error!(Abi, "Fortran's logical values are already set; MPI_Abi_get_fortran_booleans gives them"))
 }
+
+/// Buffers in a GPU's memory are not supported.
+pub fn gpu_query_support() -> bool {
+    false
+}
+
+pub fn query_cuda_support() -> i64 {
+    gpu_query_support().into()
+}
+
+pub fn query_hip_support() -> i64 {
+    gpu_query_support().into()
+}
+
+pub fn query_rocm_support() -> i64 {
+    gpu_query_support().into()
+}
+
+pub fn query_ze_support() -> i64 {
+    gpu_query_support().into()
+}
