@@ -1,4 +1,4 @@
-/* Prints the version of the MPI library that it was linked with, or of the one that it is told to open. */
+/* Prints the version of the MPI library that it is told to open, or else of the one that it was linked with. */
 #include <dlfcn.h>
 #include <stdio.h>
 
@@ -9,10 +9,10 @@ int main(int argc, char **argv) {
     int length;
 #ifdef LINKED
     MPI_Get_library_version(version, &length);
-#else
+    if (argc == 1) return puts(version) < 0;
+#endif
     void *library = dlopen(argv[argc - 1], RTLD_NOW);
     if (!library) return puts(dlerror()), 1;
     ((int (*)(char *, int *))dlsym(library, "MPI_Get_library_version"))(version, &length);
-#endif
     return puts(version) < 0;
 }

@@ -179,7 +179,8 @@ fn loading(suites: &Suites, peer: &Peer) -> Result<()> {
     output(Command::new("cc").arg(&source).arg("-o").arg(&opener).arg("-ldl"))?;
     let script = ["sh".into(), "-c".into(), "\"$0\"; true".into(), rpath.clone()];
     let by_path = [opener.into(), peer.library.canonicalize()?.into()];
-    for command in [&[runpath][..], &[rpath], &script, &by_path] {
+    let unversioned = [rpath.clone(), "libmpi.so".into()];
+    for command in [&[runpath][..], &[rpath], &script, &by_path, &unversioned] {
         let said = output(Command::new(suites.prefix.join("bin/mpiexec")).args(["-n", "1"]).args(command))?;
         ensure!(said.starts_with("Rampion") && said.contains(peer.abi.soname()), "{command:?} loaded {said}");
     }

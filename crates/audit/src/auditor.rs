@@ -9,10 +9,11 @@ const PATH_MAX: usize = 4096;
 /// The auditor's folder, and then the latest answer's file name.
 struct Answer {
     folder_length: usize,
+    file: Option<&'static str>,
     path: [u8; PATH_MAX],
 }
 
-static mut ANSWER: Answer = Answer { folder_length: 0, path: [0; PATH_MAX] };
+static mut ANSWER: Answer = Answer { folder_length: 0, file: None, path: [0; PATH_MAX] };
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -44,7 +45,10 @@ extern "C" fn la_version(_: c_uint) -> c_uint {
 unsafe extern "C" fn la_objsearch(name: *const u8, _cookie: usize, stage: c_uint) -> *const u8 {
     // SAFETY: the loader passes a C string, and has finished with the previous answer.
     let (asked, answer) = unsafe { (bytes(name), &mut *(&raw mut ANSWER)) };
-    let file = asked.filter(|_| stage == LA_SER_ORIG && answer.folder_length > 0).and_then(replacement);
+    let file = asked
+        .filter(|_| stage == LA_SER_ORIG && answer.folder_length > 0)
+        .and_then(|path| replacement(path, answer.file));
+    answer.file = file.or(answer.file);
     let written = file.zip(answer.path.get_mut(answer.folder_length..));
     if written.is_some_and(|(file, rest)| write(rest, file.as_bytes())) { answer.path.as_ptr() } else { name }
 }

@@ -12,7 +12,7 @@ mod auditor;
 pub const FILE_NAME: &str = "librampion_audit.so";
 
 /// Each name that Rampion answers to, and the installed file that serves it.
-pub const LIBRARIES: &[(&str, &str)] = &[
+const LIBRARIES: &[(&str, &str)] = &[
     ("libmpi_abi.so.1", "libmpi_abi.so.1"),
     ("libmpi_abi.so", "libmpi_abi.so.1"),
     ("libmpi.so.12", "libmpi.so.12"),
@@ -21,12 +21,14 @@ pub const LIBRARIES: &[(&str, &str)] = &[
     ("libmpi.so.0", "libmpi.so.0"),
     ("libmpi.so.40", "libmpi.so.40"),
     ("libmpi_cxx.so.40", "libmpi_cxx.so.40"),
-    // Whoever opens this name probes for the ABI, and all such programs know MPICH's.
-    ("libmpi.so", "libmpi.so.12"),
 ];
 
-/// The installed file that replaces the library at `path`.
-pub fn replacement(path: &[u8]) -> Option<&'static str> {
+/// The name that says nothing about the ABI. It means the library that the process already has. A process that has none
+/// is probing for the ABI, and all such programs know MPICH's.
+const ANY_ABI: &str = "libmpi.so";
+
+/// The installed file that replaces the library at `path`, in a process that has been given `earlier`.
+pub fn replacement(path: &[u8], earlier: Option<&'static str>) -> Option<&'static str> {
     let name = path.rsplit(|byte| *byte == b'/').next()?;
     // `libmpi.so.40.30.4` is the file behind `libmpi.so.40`.
     let is_named = |known: &str| match after(name, known.as_bytes()) {
@@ -34,6 +36,9 @@ pub fn replacement(path: &[u8]) -> Option<&'static str> {
         Some([b'.', ..]) => !matches!(known.as_bytes(), [.., b's', b'o']),
         _ => false,
     };
+    if is_named(ANY_ABI) {
+        return earlier.or(Some("libmpi.so.12"));
+    }
     LIBRARIES.iter().find(|(known, _)| is_named(known)).map(|(_, file)| *file)
 }
 
@@ -48,11 +53,12 @@ mod tests {
 
     #[test]
     fn only_mpi_libraries_are_replaced() {
-        assert_eq!(replacement(b"libmpi.so.40"), Some("libmpi.so.40"));
-        assert_eq!(replacement(b"/opt/ompi/lib/libmpi.so.40.30.4"), Some("libmpi.so.40"));
-        assert_eq!(replacement(b"/env/lib/libmpi.so"), Some("libmpi.so.12"));
+        assert_eq!(replacement(b"libmpi.so.40", None), Some("libmpi.so.40"));
+        assert_eq!(replacement(b"/opt/ompi/lib/libmpi.so.40.30.4", None), Some("libmpi.so.40"));
+        assert_eq!(replacement(b"/env/lib/libmpi.so", None), Some("libmpi.so.12"));
+        assert_eq!(replacement(b"libmpi.so", Some("libmpi.so.40")), Some("libmpi.so.40"));
         for other in ["", "libmpi.so.20", "libmpi.so.400", "libmpiP.so", "xlibmpi.so.12", "libmpi.so.12/libc.so.6"] {
-            assert_eq!(replacement(other.as_bytes()), None, "{other}");
+            assert_eq!(replacement(other.as_bytes(), None), None, "{other}");
         }
     }
 }

@@ -60,7 +60,7 @@ impl Linkage {
         let mut linkage = Self { overrides_search, ..Self::default() };
         for offset in values(DT_NEEDED) {
             let name = data.read_bytes_at_until(strings.checked_add(offset)?..data.len().ok()?, 0).ok()?;
-            if let Some(file) = rampion_audit::replacement(name) {
+            if let Some(file) = rampion_audit::replacement(name, None) {
                 linkage.needs_mpi = true;
                 linkage.overrides_search |= name != file.as_bytes();
             }
