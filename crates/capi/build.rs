@@ -2,5 +2,6 @@ use rampion_codegen::{Bodies, constants, shims, write};
 
 fn main() {
     write("constants.rs", &constants());
-    write("shims.rs", &shims(&Bodies::read("src/calls".as_ref())));
+    let optimized = std::env::var("OPT_LEVEL").is_ok_and(|level| level != "0");
+    write("shims.rs", &shims(&Bodies::read("src/calls".as_ref()), optimized));
 }

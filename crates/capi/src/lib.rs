@@ -76,5 +76,11 @@ pub mod shims {
     use crate::{Kind, prelude::*};
     use std::ffi::c_void;
 
+    /// Which library calls, and whether from a large-count form.
+    pub trait EntryPoint {
+        const ABI: &'static Abi;
+        const LARGE: bool;
+    }
+
     include!(concat!(env!("OUT_DIR"), "/shims.rs"));
 }

@@ -41,6 +41,8 @@ fn values(text: &mut String, abi: Abi) {
     });
     let (words, fortran) = (comma_separated(words), comma_separated(fortran));
     emit!(text, "static ABI: Abi = Abi::new(Flavor::{abi:?}, [{words}], &[{fortran}]);");
+    emit!(text, "struct Form<const LARGE: bool>;\nimpl<const LARGE: bool> shims::EntryPoint for Form<LARGE> {{");
+    emit!(text, "const ABI: &'static Abi = &ABI;\nconst LARGE: bool = LARGE;\n}}");
 }
 
 fn symbols(text: &mut String, abi: Abi) {
@@ -85,7 +87,7 @@ fn integer_type(abi: Abi, kind: Kind, large: bool) -> &'static str {
 }
 
 fn entry_points(text: &mut String, abi: Abi, function: &Function, name: &str, large: bool) {
-    let (mut list, mut names, mut widened) = (Vec::new(), Vec::new(), vec!["&ABI".to_owned(), large.to_string()]);
+    let (mut list, mut names, mut widened) = (Vec::new(), Vec::new(), Vec::new());
     for parameter in &function.parameters {
         let name = format!("{}_", parameter.name);
         if parameter.is("large_only") && !large {
@@ -104,6 +106,10 @@ fn entry_points(text: &mut String, abi: Abi, function: &Function, name: &str, la
     };
     let (list, names, widened) = (list.join(", "), names.join(", "), widened.join(", "));
     let start = "#[unsafe(no_mangle)] #[inline(never)] unsafe extern \"C-unwind\" fn";
-    emit!(text, "{start} P{name}({list}) -> {returns} {{ unsafe {{ shims::{}({widened}) as _ }} }}", function.name);
+    emit!(
+        text,
+        "{start} P{name}({list}) -> {returns} {{ unsafe {{ shims::{}::<Form<{large}>>({widened}) as _ }} }}",
+        function.name
+    );
     emit!(text, "{start} {name}({list}) -> {returns} {{ unsafe {{ P{name}({names}) }} }}");
 }

@@ -1,36 +1,45 @@
 //! One shim for each function: it converts the C arguments, calls the body and writes the results back.
 //!
-//! A shim takes the ABI and the form as values, integers and handles as `i64`, and every pointer as `*mut c_void`,
-//! so it is compiled once. The shim of an `#[inline]` body is inlined into each library, where both are constants.
+//! A shim takes integers and handles as `i64`, and every pointer as `*mut c_void`. Most take the ABI and the form as
+//! values, and are compiled once. That of an `#[inline]` body is compiled for each entry point, where both are constants.
 
 use crate::bodies::{Bodies, Body, form_of};
 use crate::spec::{self, Direction, FUNCTIONS, Function, Parameter, Passing};
 use crate::{comma_separated, constants, emit};
 
-pub fn shims(bodies: &Bodies) -> String {
+/// A closure says this again, so that both are constants in it whether or not `catch_unwind` is inlined.
+const CONSTANTS: &str = "let (abi, large) = (E::ABI, E::LARGE);";
+
+/// Unless the build is `optimized`, no shim is worth compiling more than once.
+pub fn shims(bodies: &Bodies, optimized: bool) -> String {
     let mut text = String::new();
     for function in &*FUNCTIONS {
         let body = bodies.of(function);
         let list = function.parameters.iter().map(|parameter| {
-            format!(", {}_: {}", parameter.name, if parameter.is_pointer() { "*mut c_void" } else { "i64" })
+            format!("{}_: {}", parameter.name, if parameter.is_pointer() { "*mut c_void" } else { "i64" })
         });
         let returns = match function.returns {
             None => "i32",
             Some("double") => "f64",
             Some(_) => "i64",
         };
-        // A debug build would only compile the same code once for each library and form.
-        let is_hot = body.is_some_and(|(body, _)| body.is_inline_in(function));
-        let inline = if is_hot { "cfg_attr(not(debug_assertions), inline(always))" } else { "inline(never)" };
+        let is_hot = optimized && body.is_some_and(|(body, _)| body.is_inline_in(function));
         let code = match (body, handle_conversion(function)) {
-            (Some((body, named)), _) => Shim { function, body, named }.code(),
+            (Some((body, named)), _) => Shim { function, body, named, is_hot }.code(),
             (_, Some(code)) => code,
             _ if function.returns.is_some() => "Default::default()".to_owned(),
             _ => format!("not_built({})", call_site(function)),
         };
-        let (name, list) = (function.name, list.collect::<String>());
-        emit!(text, "#[{inline}]\npub unsafe fn {name}(abi: &'static Abi, large: bool{list}) -> {returns} {{");
-        emit!(text, "unsafe {{ {code} }}\n}}");
+        let (name, list) = (function.name, comma_separated(list));
+        emit!(text, "#[inline(always)] pub unsafe fn {name}<E: EntryPoint>({list}) -> {returns} {{");
+        if is_hot {
+            emit!(text, "{CONSTANTS} unsafe {{ {code} }}");
+        } else {
+            let names = comma_separated(function.parameters.iter().map(|parameter| format!("{}_", parameter.name)));
+            emit!(text, "#[inline(never)] unsafe fn shared(abi: &'static Abi, large: bool, {list}) -> {returns} {{");
+            emit!(text, "unsafe {{ {code} }}\n}}\nunsafe {{ shared(E::ABI, E::LARGE, {names}) }}");
+        }
+        emit!(text, "}}");
     }
     text
 }
@@ -74,6 +83,7 @@ struct Shim<'a> {
     body: &'a Body,
     /// The function, or its synonym, whose names the body uses.
     named: &'a Function,
+    is_hot: bool,
 }
 
 impl Shim<'_> {
@@ -104,10 +114,10 @@ impl Shim<'_> {
         if !body.fallible && !has_handles && body.parameters.iter().all(|(name, _)| name != "held") {
             format!("enter_unlocked({site}, || {{\nlet at = |name| At::new(abi, None, name);\n{code}Ok(())\n}})")
         } else {
-            let (enter, closure) =
-                if body.is_inline_in(function) { ("enter_inline", "#[inline(always)]") } else { ("enter", "&mut") };
+            let (enter, closure, constants) =
+                if self.is_hot { ("enter_inline", "#[inline(always)] move", CONSTANTS) } else { ("enter", "&mut", "") };
             let at = "let at = |name| At::new(abi, Some(held), name);";
-            format!("{enter}({site}, {closure} |held| {{\n{at}\n{code}Ok(())\n}})")
+            format!("{enter}({site}, {closure} |held| {{\n{constants} {at}\n{code}Ok(())\n}})")
         }
     }
 
