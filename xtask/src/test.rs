@@ -43,7 +43,14 @@ pub fn test(build: Build, words: &[&str]) -> Result<()> {
         let cargo_with = |line: &str| run(cargo().args(line.split(' ')).args(names));
         match suite {
             "fmt" => suites.record(suite, cargo_with("fmt --all --check")),
-            "clippy" => suites.record(suite, cargo_with("clippy --workspace --all-targets -- -D warnings")),
+            "clippy" => {
+                let scopes =
+                    ["--workspace --all-targets", "--profile=audit --package=rampion-audit --features=auditor"];
+                suites.record(
+                    suite,
+                    scopes.iter().try_for_each(|scope| cargo_with(&format!("clippy {scope} -- -D warnings"))),
+                );
+            }
             "unit" => suites.record(suite, cargo_with("test --workspace --exclude=xtask --no-fail-fast")),
             "loom" => suites.record(suite, loom()),
             "interface" => interface::run(&mut suites),

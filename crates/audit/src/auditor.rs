@@ -14,6 +14,7 @@ struct Answer {
 }
 
 static mut ANSWER: Answer = Answer { folder_length: 0, file: None, path: [0; PATH_MAX] };
+const ANSWER_PLACE: *mut Answer = &raw mut ANSWER;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -29,7 +30,7 @@ unsafe extern "C" fn find_own_folder(_argc: i32, _argv: usize, environment: *con
             && after(name, FILE_NAME.as_bytes()).is_some()
         {
             // SAFETY: no other call of the loader's is running.
-            let answer = unsafe { &mut *(&raw mut ANSWER) };
+            let answer = unsafe { &mut *ANSWER_PLACE };
             answer.folder_length = if write(&mut answer.path, folder) { folder.len() } else { 0 };
             return;
         }
@@ -44,7 +45,7 @@ extern "C" fn la_version(_: c_uint) -> c_uint {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn la_objsearch(name: *const u8, _cookie: usize, stage: c_uint) -> *const u8 {
     // SAFETY: the loader passes a C string, and has finished with the previous answer.
-    let (asked, answer) = unsafe { (bytes(name), &mut *(&raw mut ANSWER)) };
+    let (asked, answer) = unsafe { (bytes(name), &mut *ANSWER_PLACE) };
     let file = asked
         .filter(|_| stage == LA_SER_ORIG && answer.folder_length > 0)
         .and_then(|path| replacement(path, answer.file));

@@ -146,6 +146,7 @@ pub fn waitall(held: &Held, array_of_requests: Handles<Request>, array_of_status
     all(held, array_of_requests, Collect::Yes, None, array_of_statuses)
 }
 
+#[inline]
 pub fn testall(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -164,6 +165,7 @@ pub fn request_get_status_all(
     all(held, array_of_requests, Collect::No, Some(flag), array_of_statuses)
 }
 
+#[inline]
 pub fn waitany(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -173,6 +175,7 @@ pub fn waitany(
     any(held, array_of_requests, Collect::Yes, index, None, status)
 }
 
+#[inline]
 pub fn testany(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -193,6 +196,7 @@ pub fn request_get_status_any(
     any(held, array_of_requests, Collect::No, index, Some(flag), status)
 }
 
+#[inline]
 pub fn waitsome(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -203,6 +207,7 @@ pub fn waitsome(
     some(held, array_of_requests, (Patience::Wait, Collect::Yes), outcount, array_of_indices, array_of_statuses)
 }
 
+#[inline]
 pub fn testsome(
     held: &Held,
     array_of_requests: Handles<Request>,
