@@ -6,6 +6,7 @@ use crate::raw::{RawData, RawStatus};
 use crate::{Abi, Constant, Kind, Object, Reaction, codes, stored};
 use rampion_base::{Error, Result};
 use rampion_datatype::{Operator, Predefined};
+use rampion_mpi::file::File;
 use rampion_mpi::request::{Owner, Requests};
 use rampion_mpi::{ANY, Builtin, PROC_NULL, World};
 use rampion_os::lock::Held;
@@ -85,6 +86,10 @@ impl Object for Rc<Errhandler> {
     }
 }
 
+impl Object for Rc<File> {
+    stored!(File: Rc<File>, shared);
+}
+
 impl Object for Rc<Info> {
     stored!(Info: Rc<Info>, shared);
 
@@ -150,6 +155,12 @@ pub fn reaction_of<T: Object>(held: &Held, handler: &Errhandler, object: Option<
     }
 }
 
+impl Raises for Rc<File> {
+    fn reaction(&self, held: &Held) -> Reaction {
+        reaction_of(held, &self.errhandler(), Some(self))
+    }
+}
+
 impl Raises for Rc<Comm> {
     fn reaction(&self, held: &Held) -> Reaction {
         reaction_of(held, &self.errhandler(), Some(self))
@@ -159,6 +170,9 @@ impl Raises for Rc<Comm> {
 /// A request's owner.
 impl Raises for Option<Owner> {
     fn reaction(&self, held: &Held) -> Reaction {
+        if let Some(file) = self.clone().and_then(|owner| owner.downcast::<File>().ok()) {
+            return file.reaction(held);
+        }
         let comm = self.clone().and_then(|owner| owner.downcast::<Comm>().ok());
         comm.map_or_else(|| general_reaction(held), |comm| comm.reaction(held))
     }
@@ -174,8 +188,10 @@ pub(crate) fn reaction(abi: &'static Abi, held: &Held, subject: Option<(Kind, i6
         Some((Kind::Errhandler, handle)) => {
             find::<Rc<Errhandler>>(abi, held, handle).map(|handler| reaction_of::<Rc<Comm>>(held, &handler, None))
         }
-        // The standard's default for files.
-        Some((Kind::File, _)) => Some(Reaction::Return),
+        Some((Kind::File, handle)) => Some(match find::<Rc<File>>(abi, held, handle) {
+            Some(file) => file.reaction(held),
+            None => reaction_of::<Rc<File>>(held, &File::default_errhandler(held), None),
+        }),
         _ => None,
     };
     own.unwrap_or_else(|| general_reaction(held))

@@ -1,6 +1,7 @@
 //! The program's memory, seen as a sequence of packed bytes.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
@@ -154,6 +155,35 @@ impl Buffer {
     pub fn runs(&self, offset: usize, len: usize) -> Runs<'_> {
         assert!(offset <= self.len && len <= self.len - offset, "the range lies outside the buffer");
         Runs::new(self.layout.as_deref(), self.base, offset, len)
+    }
+
+    /// Some of the packed bytes, as a buffer. Panics if this one is shorter.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len, "the range lies outside the buffer");
+        let (piece, len) = (self.piece(range.clone()), range.len());
+        if piece.is_run() {
+            Self { base: piece.address(self.base, 0), len, layout: None }
+        } else {
+            Self { base: self.base, len, layout: Some(Arc::new(piece)) }
+        }
+    }
+
+    /// The addresses from the first byte to past the last, if each byte lies above the one before it.
+    pub fn ascent(&self) -> Option<Range<usize>> {
+        let (offsets, base) = (self.piece(0..self.len).ascent()?, self.base.addr());
+        Some(base.wrapping_add_signed(offsets.start)..base.wrapping_add_signed(offsets.end))
+    }
+
+    /// Appends the encoding of a type of which one element, at the address `origin`, is this buffer.
+    pub fn encode(&self, origin: usize, out: &mut Vec<u8>) {
+        crate::wire::encode_bytes(&self.piece(0..self.len).shift(self.base.addr().wrapping_sub(origin) as isize), out);
+    }
+
+    fn piece(&self, range: Range<usize>) -> Piece {
+        match &self.layout {
+            Some(layout) => layout.slice(range.start, range.len()),
+            None => Piece::run(range.start as isize, range.len()),
+        }
     }
 }
 

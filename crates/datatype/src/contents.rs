@@ -42,8 +42,8 @@ pub(crate) enum Argument {
 pub(crate) struct Recipe {
     combiner: Combiner,
     pub large: bool,
-    arguments: Vec<Argument>,
-    datatypes: Vec<Datatype>,
+    pub arguments: Vec<Argument>,
+    pub datatypes: Vec<Datatype>,
 }
 
 impl Recipe {

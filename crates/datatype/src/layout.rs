@@ -62,7 +62,7 @@ impl Piece {
     }
 
     #[inline]
-    fn offset_of(&self, row: usize) -> isize {
+    pub fn offset_of(&self, row: usize) -> isize {
         self.offset.wrapping_add(self.stride.wrapping_mul(row as isize))
     }
 

@@ -22,9 +22,11 @@ mod external;
 mod fortran;
 mod layout;
 mod predefined;
+mod rebuild;
 mod reduce;
 mod runs;
 mod signature;
+mod slice;
 mod wide;
 mod wire;
 

@@ -59,6 +59,19 @@ impl Encoder<'_> {
     }
 }
 
+fn put_layout(out: &mut Vec<u8>, root: &Piece) {
+    let mut encoder = Encoder { out, numbers: HashMap::new() };
+    encoder.lists_of(root);
+    put(encoder.out, 0);
+    encoder.piece(root);
+}
+
+/// Encodes a type of bytes with this layout. Its lower bound and extent are zero.
+pub(crate) fn encode_bytes(layout: &Piece, out: &mut Vec<u8>) {
+    out.extend([ONLY as u8, Predefined::Byte as u8, 0, 0]);
+    put_layout(out, layout);
+}
+
 #[cold]
 fn malformed() -> Error {
     error!(Type, "the description of a datatype that came from another process is malformed")
@@ -147,11 +160,7 @@ impl Datatype {
         }
         put_signed(out, self.lb());
         put_signed(out, self.extent());
-        let root = self.layouts().0;
-        let mut encoder = Encoder { out, numbers: HashMap::new() };
-        encoder.lists_of(root);
-        put(encoder.out, 0);
-        encoder.piece(root);
+        put_layout(out, self.layouts().0);
     }
 
     /// Takes one encoded type from the front of `bytes`. It has the original's layout, bounds and [`basic`] type, but

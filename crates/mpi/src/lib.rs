@@ -14,6 +14,7 @@ mod comm;
 mod context;
 mod datatype;
 mod errhandler;
+pub mod file;
 mod group;
 mod hardware;
 mod info;

@@ -3,7 +3,7 @@
 use super::{At, FromC, Statuses};
 use crate::raw::{RawCallback, require};
 use crate::{Abi, Constant, Flavor, Kind, Object, codes};
-use rampion_base::Result;
+use rampion_base::{Result, ensure};
 use rampion_os::lock::{hold, unlocked};
 use std::ffi::c_void;
 
@@ -107,6 +107,10 @@ functions! {
     CopyFn, may_be_null: true;
     /// An attribute's delete function, which may be predefined.
     DeleteFn, may_be_null: true;
+    /// A data representation's conversion function. Null is `MPI_CONVERSION_FN_NULL`.
+    ConversionFn, may_be_null: true;
+    /// A data representation's extent function.
+    ExtentFn, may_be_null: false;
     /// An error handler.
     ErrorFn, may_be_null: false;
     /// The query, free or cancel function of a generalized request. A null one does nothing.
@@ -177,6 +181,58 @@ impl DeleteFn {
             key,
             |handle, key| call_with_handle!(function, T::KIND, handle, key => i32, value => usize, state => usize),
         )?)
+    }
+}
+
+impl ConversionFn {
+    pub fn is_null(self) -> bool {
+        let Self(CFunction { address, abi, large, .. }) = self;
+        address.is_null() || (large && address.addr() as i64 == abi.value(Constant::CONVERSION_FN_NULL_C))
+    }
+
+    /// Converts the first `count` basic elements of `datatype` at `memory`, which lie side by side at `stored`.
+    ///
+    /// # Safety
+    /// The function is not null, and both addresses hold that many elements.
+    pub unsafe fn call<T: Object + Clone>(
+        self,
+        memory: *mut u8,
+        datatype: &T,
+        count: usize,
+        stored: *mut u8,
+        state: usize,
+    ) -> Result {
+        let Self(function) = self;
+        let fits = function.large || i32::try_from(count).is_ok();
+        ensure!(fits, Conversion, "{count} values are too many for an int: use MPI_Register_datarep_c");
+        macro_rules! call_with {
+            ($handle:expr => $handle_type:ty, $count_type:ty) => {
+                call!(function, (memory => *mut u8, $handle => $handle_type, count as $count_type => $count_type,
+                    stored => *mut u8, 0 => i64, state => usize) -> i32)
+            };
+        }
+        let code = function.lending(datatype, |handle| match (function.abi.is_wide(T::KIND), function.large) {
+            (true, true) => call_with!(handle => i64, i64),
+            (true, false) => call_with!(handle => i64, i32),
+            (false, true) => call_with!(handle as i32 => i32, i64),
+            (false, false) => call_with!(handle as i32 => i32, i32),
+        })?;
+        ensure!(code == 0, Conversion, "{} returned {code}", function.name);
+        Ok(())
+    }
+}
+
+impl ExtentFn {
+    /// The bytes that a predefined type takes in a file.
+    pub fn call<T: Object + Clone>(self, datatype: &T, state: usize) -> Result<usize> {
+        let (Self(function), mut extent) = (self, 0_isize);
+        let code = function.lending(
+            datatype,
+            |handle| call_with_handle!(function, T::KIND, handle, &raw mut extent => *mut isize, state => usize),
+        )?;
+        ensure!(code == 0, Conversion, "{} returned {code}", function.name);
+        ensure!(extent > 0, Conversion, "{} gave an extent of {extent}, but it must be positive", function.name);
+        Ok(extent as usize)
     }
 }
 

@@ -8,7 +8,7 @@ mod status;
 mod text;
 
 pub use address::{Address, Elements};
-pub use callbacks::{CFunction, CopyFn, DeleteFn, ErrorFn, ReduceFn, RequestFn};
+pub use callbacks::{CFunction, ConversionFn, CopyFn, DeleteFn, ErrorFn, ExtentFn, ReduceFn, RequestFn};
 pub use handles::{Handle, Handles};
 pub use integers::{Ints, Named, ToInt};
 pub use status::Statuses;

@@ -1,0 +1,4 @@
+//! Files.
+
+pub mod access;
+pub mod control;
