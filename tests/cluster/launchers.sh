@@ -49,7 +49,6 @@ passes_common_checks() {
     prints 'node1/1/0' "$@" ./member children
     fails "$abort_status" 'rank 3 on node2: .*MPI_Abort' "$@" ./member abort
     fails '.*' 'rank 3|:3\]' "$@" ./member exit
-    if "$prefix/bin/rampion" info --missing | grep -qw MPI_Session_init; then return; fi
     prints 'started again' "$@" ./member again
     fails "$abort_status" 'rank 3 on node2: .*MPI_Abort' "$@" ./member again-abort
 }

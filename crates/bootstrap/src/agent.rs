@@ -26,10 +26,14 @@ pub struct Connection {
 impl Connection {
     pub fn open(address: u64) -> io::Result<Self> {
         let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(Ticket::socket_name(address))?)?;
-        Ok(Self { socket, sending: Mutex::new(()) })
+        Ok(Self::over(socket))
     }
 
-    fn send(&self, request: &Request) -> Result {
+    pub(crate) fn over(socket: UnixStream) -> Self {
+        Self { socket, sending: Mutex::new(()) }
+    }
+
+    pub(crate) fn send(&self, request: &Request) -> Result {
         let frame = encode(request);
         let _whole = self.sending.lock();
         let mut rest = &frame[..];
@@ -88,6 +92,10 @@ impl Agent {
             (Reply::Taken, _) => Ok(None),
             _ => Err(error!(Other, "cannot receive the host's shared memory; is `ulimit -n` too low?")),
         }
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
     }
 
     pub fn socket(&self) -> RawFd {

@@ -11,8 +11,11 @@ mod crash;
 mod hosts;
 mod pmi;
 pub mod protocol;
+mod spawn;
 
 use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use rampion_base::{ErrorClass, OrFail, Result, settings};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -24,11 +27,16 @@ pub use hosts::HostMap;
 use pmi::Pmi;
 use protocol::{Identity, Request};
 
+/// How long a spawner has to report why a child was lost, and to end this process.
+const SPAWNER_DELAY: Duration = Duration::from_secs(3);
+
 /// This process's place in its job. A process joins once and keeps it for life.
 #[derive(Debug)]
 pub struct Job {
     identity: Identity,
     launcher: Launcher,
+    /// The launcher that this process started in order to spawn, having no agent.
+    spawner: OnceLock<Connection>,
 }
 
 #[derive(Debug)]
@@ -41,16 +49,20 @@ enum Launcher {
 }
 
 impl Job {
+    fn new(identity: Identity, launcher: Launcher) -> Self {
+        Self { identity, launcher, spawner: OnceLock::new() }
+    }
+
     /// Checks the settings, finds the job, and installs the crash handler.
     pub fn join() -> Result<Self> {
         let settings = settings::load()?;
         let job = match std::env::var(settings::JOB_VARIABLE) {
             Ok(ticket) => match Agent::join(&ticket)? {
-                Some((agent, identity)) => Self { identity, launcher: Launcher::Agent(agent) },
+                Some((agent, identity)) => Self::new(identity, Launcher::Agent(agent)),
                 None => Self::alone()?,
             },
             Err(_) => match Pmi::join()? {
-                Some((pmi, identity)) => Self { identity, launcher: Launcher::Pmi(pmi) },
+                Some((pmi, identity)) => Self::new(identity, Launcher::Pmi(pmi)),
                 None => Self::alone()?,
             },
         };
@@ -63,8 +75,16 @@ impl Job {
     /// A job of this process alone, whatever started it.
     pub fn alone() -> Result<Self> {
         let hosts = HostMap::from_runs(vec![host_name()], &[(0, 1)], 1)?;
-        let identity = Identity { rank: 0, app_number: 0, universe_size: 1, key: random()?, crowded: false, hosts };
-        Ok(Self { identity, launcher: Launcher::None })
+        let identity = Identity {
+            rank: 0,
+            app_number: 0,
+            universe_size: 1,
+            key: random()?,
+            crowded: false,
+            hosts,
+            invitation: None,
+        };
+        Ok(Self::new(identity, Launcher::None))
     }
 
     fn agent(&self) -> Option<&Agent> {
@@ -166,6 +186,7 @@ impl Job {
     }
 
     /// Ends the job because `rank` cannot be reached. The launcher reports the real cause instead, if it learns one.
+    /// A number past the last rank is a process of another job.
     pub fn lost_peer(&self, rank: u32, reason: &str) -> ! {
         if let Some(agent) = self.agent()
             && agent.send(&Request::LostPeer { rank, reason: reason.to_owned() }).is_ok()
@@ -174,19 +195,29 @@ impl Job {
             agent.await_end();
         }
         self.pmi().inspect(|pmi| pmi.await_end());
-        self.abort(1, &format!("lost rank {rank}: {reason}"))
+        if rank < self.size() {
+            self.abort(1, &format!("lost rank {rank}: {reason}"))
+        }
+        self.spawner.get().inspect(|_| std::thread::sleep(SPAWNER_DELAY));
+        self.abort(1, &format!("lost a process of another job: {reason}"))
     }
 
     /// From now on this process may exit without failing the job.
     pub fn finalize(&self) {
-        self.tell(&Request::Finalize);
-        self.pmi().inspect(|pmi| pmi.set_active(false));
+        self.set_active(false);
     }
 
     /// Undoes [`finalize`](Self::finalize), when a new session starts.
     pub fn resume(&self) {
-        self.tell(&Request::Resume);
-        self.pmi().inspect(|pmi| pmi.set_active(true));
+        self.set_active(true);
+    }
+
+    fn set_active(&self, active: bool) {
+        let request = if active { Request::Resume } else { Request::Finalize };
+        self.tell(&request);
+        self.pmi().inspect(|pmi| pmi.set_active(active));
+        // One that has gone has no children left to tell.
+        let _ = self.spawner.get().map(|spawner| spawner.send(&request));
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A frame is a 32-bit little-endian length and a message in postcard's encoding.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::str::FromStr;
 
@@ -14,6 +15,8 @@ use crate::HostMap;
 
 /// Changes whenever a message does.
 pub const VERSION: u32 = 1;
+/// The only argument of a launcher that serves the spawns of a process that `mpiexec` did not start.
+pub const SPAWNER_FLAG: &str = "--rampion-spawner";
 pub const HEADER: usize = 4;
 const LONGEST: usize = 1 << 30;
 
@@ -62,6 +65,37 @@ pub struct Identity {
     pub key: [u8; 32],
     pub crowded: bool,
     pub hosts: HostMap,
+    /// How to reach the parent, in a job that was spawned.
+    pub invitation: Option<ByteBuf>,
+}
+
+/// A job to spawn.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub programs: Vec<OrderedProgram>,
+    /// The parent's working directory, from which relative paths start.
+    pub directory: OsString,
+    pub universe_size: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OrderedProgram {
+    /// The command comes first.
+    pub arguments: Vec<OsString>,
+    pub count: u32,
+    /// As for `--host`.
+    pub hosts: Option<String>,
+    pub hostfile: Option<OsString>,
+    pub directory: Option<OsString>,
+    pub path: Option<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placed {
+    pub job: u32,
+    /// Whether any of it is on another host than its parent.
+    pub afar: bool,
 }
 
 /// From a rank to its agent.
@@ -87,6 +121,12 @@ pub enum Request {
     },
     Finalize,
     Resume,
+    Place(Order),
+    /// With no invitation, the job is called off.
+    Launch {
+        job: u32,
+        invitation: Option<ByteBuf>,
+    },
     /// From an agent that serves part of a host, to the one that holds the host's memory.
     Memory {
         secret: u128,
@@ -106,6 +146,7 @@ pub enum Reply {
     /// Another process is this rank.
     Taken,
     Table(Vec<ByteBuf>),
+    Placed(Result<Placed, String>),
     Done,
 }
 
@@ -139,7 +180,7 @@ mod tests {
         #[test]
         fn a_damaged_welcome_is_refused_or_consistent(damage in prop::collection::vec((0..80usize, 0..8u8), 0..4)) {
             let hosts = HostMap::from_ranks(vec!["a".into(), "b".into()], &[0, 1, 1, 0, 1]).unwrap();
-            let identity = Identity { rank: 1, app_number: 0, universe_size: 5, key: [7; 32], crowded: false, hosts };
+            let identity = Identity { rank: 1, app_number: 0, universe_size: 5, key: [7; 32], crowded: false, hosts, invitation: None };
             let mut frame = encode(&Reply::Welcome { identity, host_agent: 9 });
             prop_assert!(decode::<Reply>(&frame[..frame.len() - 1]).unwrap().is_none());
             for (at, byte) in damage {

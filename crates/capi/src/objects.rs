@@ -150,7 +150,7 @@ pub fn reaction_of<T: Object>(held: &Held, handler: &Errhandler, object: Option<
             let id = object.and_then(|object| T::table(held).known_id(held, object)).unwrap_or(0);
             function
                 .downcast_ref::<(Kind, ErrorFn)>()
-                .map_or(Reaction::Return, |(_, function)| Reaction::Call(*function, T::KIND, id))
+                .map_or(Reaction::Return, |(kind, function)| Reaction::Call(*function, *kind, id))
         }
     }
 }
@@ -185,6 +185,9 @@ pub(crate) fn reaction(abi: &'static Abi, held: &Held, subject: Option<(Kind, i6
     }
     let own = match subject {
         Some((Kind::Comm, handle)) => find::<Rc<Comm>>(abi, held, handle).map(|comm| comm.reaction(held)),
+        Some((Kind::Session, handle)) => {
+            find::<Rc<rampion_mpi::Session>>(abi, held, handle).map(|session| session.reaction(held))
+        }
         Some((Kind::Errhandler, handle)) => {
             find::<Rc<Errhandler>>(abi, held, handle).map(|handler| reaction_of::<Rc<Comm>>(held, &handler, None))
         }

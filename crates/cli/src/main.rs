@@ -33,6 +33,7 @@ const COMMANDS: &[(&[&str], Command)] = &[
     (&["version", "--version", "-V"], |_| print(&format!("Rampion {}\n", rampion_launch::VERSION))),
     (&["help", "--help", "-h"], |_| print(USAGE)),
     (&[AGENT_FLAG], |_| rampion_launch::agent()),
+    (&[rampion_bootstrap::protocol::SPAWNER_FLAG], |_| rampion_launch::spawner()),
 ];
 
 fn compile(language: Language, arguments: Vec<OsString>) -> Result<ExitCode> {

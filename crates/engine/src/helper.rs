@@ -4,7 +4,7 @@
 //! that thread. Otherwise it takes the lock and makes progress itself, on messages and services but on no other task,
 //! since those may call the program.
 
-use crate::{Engine, Peer, State};
+use crate::{Engine, State};
 use rampion_base::settings;
 use rampion_base::{ErrorClass, OrFail, Result};
 use rampion_bootstrap::Job;
@@ -47,23 +47,10 @@ impl Engine {
     pub unsafe fn go_live(&'static self, job: &'static Job) -> Result {
         self.live.set(Some((self, job)));
         self.state.borrow_mut().transports.set_on_fault(Rc::new(|fault| match fault {
-            Fault::Lost(peer, reason) if peer.0 < job.size() => job.lost_peer(peer.0, &reason),
-            Fault::Lost(_, reason) => job.abort(1, &format!("lost a process of another job: {reason}")),
+            Fault::Lost(peer, reason) => self.guests.borrow_mut().lose(job, peer, reason),
             Fault::Local(error) => job.abort(1, &error.to_string()),
         }));
         self.review_helper()
-    }
-
-    /// See [`Transports::card`](crate::Transports::card).
-    pub fn card(&self, job: &Job) -> Result<Vec<u8>> {
-        let card = self.state.borrow_mut().transports.card(job)?;
-        self.review_helper().map(|()| card)
-    }
-
-    /// See [`Transports::add_peer`](crate::Transports::add_peer).
-    pub fn add_peer(&self, job: &Job, card: &[u8]) -> Result<Peer> {
-        let peer = self.state.borrow_mut().transports.add_peer(job, card)?;
-        self.review_helper().map(|()| peer)
     }
 
     /// Waits until exiting would lose nothing that was sent. Peers then take an exit calmly, until `rejoin`.

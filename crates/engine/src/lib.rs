@@ -8,11 +8,13 @@
 //! - A standard send of up to [`EAGER_LIMIT`] bytes needs no matching receive.
 //! - No borrow of the engine is live while a task or a wait's condition runs, so both may call it.
 
+mod census;
 mod delivery;
 mod direct;
 mod envelope;
 mod exchange;
 mod frame;
+mod guests;
 mod helper;
 mod link;
 mod operation;
@@ -25,7 +27,7 @@ mod wait;
 pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
 pub use frame::EAGER_LIMIT;
 pub use operation::Ticket;
-pub use rampion_transport::{Block, Direction, Neighbour, Neighbours, Peer, Place, Transports};
+pub use rampion_transport::{Block, Direction, Neighbour, Neighbours, Peer, Place, Transports, network_stack};
 pub use receive::Arrival;
 pub use task::{Transfer, until};
 
@@ -54,6 +56,7 @@ pub struct Engine {
     /// Set by `go_live`.
     live: Cell<Option<(&'static Self, &'static rampion_bootstrap::Job)>>,
     helper: OnceCell<helper::Helper>,
+    guests: RefCell<guests::Guests>,
 }
 
 impl Engine {
@@ -68,6 +71,7 @@ impl Engine {
             vain_tests: Cell::new(0),
             live: Cell::new(None),
             helper: OnceCell::new(),
+            guests: RefCell::default(),
         }
     }
 

@@ -29,6 +29,10 @@ enum Body {
 }
 
 impl Arrival {
+    pub fn sender(&self) -> Peer {
+        self.from
+    }
+
     pub fn status(&self) -> Status {
         self.status
     }

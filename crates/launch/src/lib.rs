@@ -48,6 +48,11 @@ pub fn mpiexec(arguments: Vec<OsString>) -> Result<ExitCode> {
     }
 }
 
+/// Serves the spawns of the process that started this one, until it and all its descendants have ended.
+pub fn spawner() -> Result<ExitCode> {
+    supervisor::serve_client()
+}
+
 fn executable() -> Result<PathBuf> {
     std::env::current_exe().or_fail(ErrorClass::Other, "cannot find Rampion's own program")
 }

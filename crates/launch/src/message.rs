@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::ops::Range;
 
 use rampion_bootstrap::HostMap;
+use rampion_bootstrap::protocol::{Order, Placed};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -18,6 +19,21 @@ pub enum Down {
     /// The first message on a link, and the only one that is made anew for each child.
     Setup(Setup),
     Start(Box<Plan>),
+    /// Has the head agent start an agent on one more host.
+    Grow {
+        node: u32,
+        name: String,
+    },
+    /// Asks each of a job's hosts whether it could start its programs.
+    Check(Box<Plan>),
+    /// The answer to a rank's `Place`.
+    Placed {
+        node: u32,
+        rank: RankId,
+        placed: Result<Placed, String>,
+    },
+    /// A spawned job is over.
+    Forget(u32),
     /// Standard input. No bytes means its end.
     Input {
         node: u32,
@@ -58,6 +74,18 @@ pub enum Up {
         bytes: ByteBuf,
     },
     Notice(String),
+    Place {
+        parent: RankId,
+        order: Order,
+    },
+    Checked {
+        job: u32,
+        fault: Option<String>,
+    },
+    Launch {
+        job: u32,
+        invitation: Option<ByteBuf>,
+    },
     /// A rank is over, after starting MPI this many times.
     Exited {
         rank: RankId,
@@ -161,6 +189,8 @@ pub struct Plan {
     pub binding: Binding,
     pub report_bindings: bool,
     pub input: Input,
+    pub is_spawned: bool,
+    pub invitation: Option<ByteBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -188,7 +218,18 @@ impl Plan {
 
     /// How messages name a rank.
     pub fn describe(&self, rank: u32) -> String {
-        format!("rank {rank} on {}", self.host_name(rank))
+        let program = self.programs[self.program_of(rank)].arguments[0].display();
+        let job = if self.is_spawned { format!(" of the spawned {program}") } else { String::new() };
+        format!("rank {rank}{job} on {}", self.host_name(rank))
+    }
+
+    pub fn node_of(&self, rank: u32) -> u32 {
+        self.nodes[self.hosts.host_of(rank) as usize]
+    }
+
+    /// Which of the job's hosts a node is.
+    pub fn host_at(&self, node: u32) -> Option<u32> {
+        self.nodes.iter().position(|known| *known == node).map(|host| host as u32)
     }
 
     pub fn program_of(&self, rank: u32) -> usize {

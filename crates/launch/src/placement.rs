@@ -19,6 +19,8 @@ pub struct Draft {
     /// The hosts' names. The first is where `mpiexec` runs, whether or not it gets ranks.
     pub nodes: Vec<String>,
     pub binding: Binding,
+    /// The first program's hosts, whether or not they get ranks. Spawned jobs go there.
+    pub listed: Vec<Mention>,
     layout: Layout,
     pools: Vec<Pool>,
 }
@@ -76,6 +78,8 @@ impl Draft {
             lists = vec![(mentions, false, sections.iter().map(|section| section.count).collect())];
         }
 
+        let with_slots = |mention: &Mention| Mention { slots: mention.slots.or(settings.slots), ..mention.clone() };
+        let listed = lists[0].0.iter().map(with_slots).collect();
         let (mut nodes, mut numbers) = (vec![own_name.to_owned()], HashMap::new());
         let slurm_name = variable("SLURMD_NODENAME");
         let mut node_of = |name: &str| {
@@ -94,7 +98,7 @@ impl Draft {
             Pool { entries: entries.collect(), whole_hosts, counts }
         });
         let pools = pools.collect();
-        let mut draft = Self { nodes, binding, layout: layout.clone(), pools };
+        let mut draft = Self { nodes, binding, listed, layout: layout.clone(), pools };
         draft.drop_idle_nodes()?;
         Ok(draft)
     }

@@ -129,7 +129,11 @@ impl Pool {
 impl Comm {
     #[inline(never)]
     pub(crate) fn send_buffered(&self, data: &Buffer, route: Route) -> Result {
-        let pool = self.send_buffer().pool().or_else(|| self.process().send_buffer().pool());
+        let pool = self
+            .send_buffer()
+            .pool()
+            .or_else(|| self.session.borrow().as_ref()?.send_buffer().pool())
+            .or_else(|| self.process().send_buffer().pool());
         let pool = pool.ok_or_else(|| error!(Buffer, "no buffer is attached: call MPI_Buffer_attach first"))?;
         pool.send(self.engine(), data, route)
     }

@@ -3,7 +3,9 @@
 //! Every member hashes a new context from what all of them know, so agreeing on one sends nothing. Two live
 //! communicators all but never get the same; if they do, making the second is an error.
 
+use hashbrown::HashMap;
 use rampion_coll::derive_context;
+use std::cell::RefCell;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context(pub(crate) u64);
@@ -18,6 +20,10 @@ pub(crate) enum Purpose {
     Bridge,
     Edges,
     Partitioned,
+    Tagged,
+    Side,
+    Line,
+    Knock,
 }
 
 impl Context {
@@ -36,5 +42,18 @@ impl Context {
 
     pub(crate) fn derive_for(self, purpose: Purpose, words: impl IntoIterator<Item = u64>) -> Self {
         self.derive(std::iter::once(purpose as u64).chain(words))
+    }
+}
+
+/// Tells apart the calls that only some of a set of processes make, by what identifies those.
+#[derive(Default)]
+pub(crate) struct Uses(RefCell<HashMap<Context, u64>>);
+
+impl Uses {
+    /// How often this has been called with `key` before.
+    pub fn count(&self, key: Context) -> u64 {
+        let mut uses = self.0.borrow_mut();
+        let count = uses.entry(key).or_default();
+        std::mem::replace(count, *count + 1)
     }
 }

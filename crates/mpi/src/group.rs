@@ -1,15 +1,17 @@
 //! Groups: ordered sets of processes.
 
-use crate::Rank;
+use crate::{Rank, Session};
 use hashbrown::HashSet;
 use rampion_base::{Result, ensure, error};
 use rampion_coll::Members;
 use rampion_engine::Peer;
+use std::rc::Rc;
 
 #[derive(Clone)]
 pub struct Group {
     members: Members,
     rank: Option<usize>,
+    session: Option<Rc<Session>>,
 }
 
 /// From most to least alike. Only communicators are ever congruent.
@@ -24,7 +26,15 @@ pub enum Likeness {
 impl Group {
     /// `me` is this process, which may be left out if it is no member.
     pub fn new(members: Members, me: Option<Peer>) -> Self {
-        Self { rank: me.and_then(|me| members.rank_of(me)), members }
+        Self { rank: me.and_then(|me| members.rank_of(me)), members, session: None }
+    }
+
+    pub(crate) fn of_session(self, session: Option<Rc<Session>>) -> Self {
+        Self { session, ..self }
+    }
+
+    pub(crate) fn session(&self) -> Option<&Rc<Session>> {
+        self.session.as_ref()
     }
 
     pub fn empty() -> Self {
@@ -52,7 +62,7 @@ impl Group {
     }
 
     fn subset(&self, peers: impl Iterator<Item = Peer>) -> Self {
-        Self::new(peers.collect(), self.me())
+        Self::new(peers.collect(), self.me()).of_session(self.session.clone())
     }
 
     fn contains(&self, peer: Peer) -> bool {
@@ -88,6 +98,7 @@ impl Group {
     pub fn union(&self, other: &Self) -> Self {
         let peers = other.difference(self).members;
         Self::new(self.members.iter().chain(peers.iter()).collect(), self.me().or(other.me()))
+            .of_session(self.session().or(other.session()).cloned())
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
@@ -130,6 +141,6 @@ impl Group {
             ensure!(seen.insert(rank), Rank, "{array}[{index}] names {rank} again, but the ranks must be distinct");
             Ok(self.members.peer(self.check(Rank::Is(rank), array, index)?))
         });
-        Ok(Self::new(peers.collect::<Result<_>>()?, self.me()))
+        Ok(Self::new(peers.collect::<Result<_>>()?, self.me()).of_session(self.session.clone()))
     }
 }

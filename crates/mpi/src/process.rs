@@ -1,12 +1,15 @@
 //! What all of a process's uses of MPI share, whether `MPI_Init` or a session began them.
 
+use crate::Comm;
 use crate::buffered::SendBuffer;
-use crate::context::Context;
+use crate::context::{Context, Uses};
+use crate::dynamic::{Names, Ports};
 use crate::memory::Allocations;
 use hashbrown::HashSet;
 use rampion_base::{Error, Result, error};
 use rampion_bootstrap::Job;
-use rampion_engine::{Engine, Transports};
+use rampion_coll::Members;
+use rampion_engine::{Engine, Peer, Transports};
 use rampion_os::lock::{Held, Locked};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use std::cell::{Cell, RefCell};
@@ -22,6 +25,10 @@ pub struct Process {
     buffer: SendBuffer,
     pub(crate) contexts: RefCell<HashSet<Context>>,
     pub(crate) allocations: Allocations,
+    pub(crate) uses: Uses,
+    pub(crate) ports: Ports,
+    pub(crate) names: Names,
+    pub(crate) parents: RefCell<Option<Rc<Comm>>>,
 }
 
 // SAFETY: a process is reached only through `Held` or through objects, which are used under the lock.
@@ -54,6 +61,10 @@ impl Process {
             buffer: SendBuffer::default(),
             contexts: RefCell::default(),
             allocations: Allocations::default(),
+            uses: Uses::default(),
+            ports: Ports::default(),
+            names: Names::default(),
+            parents: RefCell::default(),
         }));
         // SAFETY: the process is used only under the lock.
         unsafe { process.engine.go_live(&process.job) }
@@ -66,6 +77,8 @@ impl Process {
         self.quiesce();
         self.users.set(self.users.get() - 1);
         if self.users.get() == 0 {
+            self.close_ports();
+            self.unpublish_names();
             self.engine.leave();
             self.job.finalize();
         }
@@ -83,6 +96,21 @@ impl Process {
             error!(Other, "MPI has not been started: call MPI_Init or MPI_Session_init first")
         }
         PROCESS.get(held).get().ok_or_else(not_started)
+    }
+
+    pub(crate) fn users(&self) -> u32 {
+        self.users.get()
+    }
+
+    /// The intercommunicator to those who spawned this job, until it is freed.
+    pub fn parents(&self) -> Option<Rc<Comm>> {
+        self.parents.borrow().clone()
+    }
+
+    /// The members that are of other jobs. A process that has met none does not look.
+    pub(crate) fn guests_among<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = Peer> + 'a {
+        let candidates = if self.engine.has_met_guests() { members.len() } else { 0 };
+        members.iter().take(candidates).filter(|peer| peer.0 >= self.job.size())
     }
 
     pub fn job(&self) -> &Job {

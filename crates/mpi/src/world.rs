@@ -49,6 +49,9 @@ impl World {
         let alone = make(Purpose::Alone, Members::range(Peer(rank), 1))?;
         everyone.set_name("MPI_COMM_WORLD");
         alone.set_name("MPI_COMM_SELF");
+        if let Some(invitation) = process.job().invitation() {
+            process.parents.replace(Some(everyone.meet_parents(invitation)?));
+        }
         let (main_thread, stage) = (std::thread::current().id(), Cell::new(Stage::Running));
         Ok(WORLD.get(held).get_or_init(|| Self { everyone, alone, thread_level, main_thread, stage }))
     }

@@ -25,6 +25,7 @@ pub use contract::{Appetite, Cursor, Fault, Header, OnFault, Peer, SHORT, Sent, 
 pub use lookout::{Lookout, Sighting};
 pub use rampion_os::cross_memory::Direction;
 pub use shm::{Block, Neighbour, Neighbours, Place};
+pub use tcp::network_stack;
 
 use network::{Network, Networks};
 use rampion_base::Result;

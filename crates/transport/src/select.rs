@@ -78,8 +78,19 @@ impl Transports {
 
     /// All that a process of another job needs to reach this one. It is a secret: whoever has it may connect to any of
     /// this job's ranks. The first call opens a port, if the job has done without.
-    pub fn card(&mut self, job: &Job) -> Result<Vec<u8>> {
-        self.tcp(job)?.card()
+    /// Only a `public` card serves other hosts. Addresses are left out, IPv6 first, until it fits in `room` bytes.
+    pub fn card(&mut self, job: &Job, public: bool, room: usize) -> Result<Vec<u8>> {
+        self.tcp(job)?.card(public, room)
+    }
+
+    /// A number for a process that is the same in every job, unlike its `Peer`.
+    pub fn global_name(&mut self, job: &Job, peer: Peer) -> Result<u64> {
+        Ok(self.tcp(job)?.global_name(peer))
+    }
+
+    /// Whether a process of another job has finalized or been lost.
+    pub fn has_departed(&mut self, job: &Job, guest: Peer) -> bool {
+        self.tcp(job).is_ok_and(|tcp| tcp.has_departed(guest))
     }
 
     /// Numbers the process whose card this is, the same every time. It is connected to on first use.

@@ -65,6 +65,8 @@ settings! {
         or "FI_PROVIDER";
     /// The libpmix to load under another launcher, if not the one that the launcher itself uses.
     pmix_library: Option<String> = "", "RAMPION_PMIX_LIBRARY";
+    /// The private folder where MPI_Publish_name keeps names, if not ~/.rampion/names.
+    names: Option<String> = "", "RAMPION_NAMES";
     /// Print where ranks run, which transport joins them, and why the others were passed over.
     explain: bool = "false", "RAMPION_EXPLAIN";
     /// Print, as each rank finalizes, how many bytes it sent by each transport.

@@ -108,7 +108,18 @@ impl Pmi {
         let (hosts, crowded, ancestor) = (survey.host_map(size)?, survey.crowded(), survey.ancestor());
         let (local_index, pids) = (hosts.local_index(rank), survey.pids());
         let pmi = Self { store, board: survey.board, memory: survey.memory, local_index, ancestor, pids };
-        Ok((pmi, Identity { rank, app_number, universe_size: universe_size.max(size), key, crowded, hosts }))
+        Ok((
+            pmi,
+            Identity {
+                rank,
+                app_number,
+                universe_size: universe_size.max(size),
+                key,
+                crowded,
+                hosts,
+                invitation: None,
+            },
+        ))
     }
 
     pub fn memory(&self) -> Result<OwnedFd> {

@@ -33,3 +33,7 @@ pub mod point_to_point;
 pub mod requests;
 
 pub mod topologies;
+
+pub mod sessions;
+
+pub mod dynamic;

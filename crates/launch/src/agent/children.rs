@@ -95,6 +95,11 @@ impl Children {
         Ok(())
     }
 
+    pub fn start_host(&mut self, node: u32, name: String) -> Result {
+        let (command, reach) = (self.command_for(&name)?, self.reach.clone());
+        self.start(command, Setup { node, names: vec![name], reach, report_shape: false, part: None }).map(drop)
+    }
+
     pub fn start_part(&mut self, own: &Setup, part: Part, plan: &Plan) -> Result {
         let (names, reach) = (own.names[..1].to_vec(), self.reach.clone());
         let setup = Setup { node: own.node, names, reach, report_shape: false, part: Some(part) };
@@ -167,8 +172,9 @@ impl Children {
         let mut encoded = None;
         for child in self.by_pid.values_mut() {
             let wanted = match message {
-                Down::Input { node, .. } => child.nodes.contains(node),
-                Down::Start(_) => !child.is_part,
+                Down::Input { node, .. } | Down::Placed { node, .. } => child.nodes.contains(node),
+                Down::Start(_) | Down::Check(_) => !child.is_part,
+                Down::Grow { .. } => false,
                 _ => true,
             };
             if wanted {

@@ -217,7 +217,8 @@ impl Job {
         key.iter_mut().zip(round.to_le_bytes()).for_each(|(byte, mask)| *byte ^= mask);
         let (app_number, hosts) = (plan.program_of(number) as u32, plan.hosts.clone());
         let (universe_size, crowded) = (plan.universe_size, self.crowded);
-        Some((Identity { rank: number, app_number, universe_size, key, crowded, hosts }, round))
+        let invitation = plan.invitation.clone().filter(|_| round == 0);
+        Some((Identity { rank: number, app_number, universe_size, key, crowded, hosts, invitation }, round))
     }
 
     /// The host's memory for a round. An agent that serves `part` of the host gets it from its parent.
@@ -246,6 +247,8 @@ impl Job {
             Request::Finalize => rank.in_mpi = false,
             Request::Resume => rank.in_mpi = true,
             Request::Notice(text) => parent.send(&Up::Notice(text)),
+            Request::Place(order) => parent.send(&Up::Place { parent: reporter, order }),
+            Request::Launch { job, invitation } => parent.send(&Up::Launch { job, invitation }),
             Request::Exchange(bytes) => {
                 let round = Round { job: self.plan.job, number: rank.rounds - 1 };
                 parent.send(&Up::Contribution { round, rank: number, bytes });

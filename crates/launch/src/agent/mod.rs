@@ -7,7 +7,7 @@ mod job;
 mod program;
 mod streams;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
@@ -24,6 +24,7 @@ use crate::process::{self, Signals};
 use children::Children;
 use connections::Connections;
 use job::Job;
+use program::Prepared;
 use streams::Streams;
 
 /// Silence is counted in ticks that the agent was awake for, so a job that is suspended loses no host.
@@ -206,6 +207,14 @@ impl Agent {
         self.children.pass_on(&message);
         match message {
             Down::Start(plan) => self.start_job(*plan)?,
+            Down::Grow { node, name } => self.children.start_host(node, name)?,
+            Down::Check(plan) => self.check_job(&plan),
+            Down::Placed { rank, placed, .. } => {
+                if let Some(id) = self.jobs.get(&rank.job).and_then(|job| job.connection_of(rank.rank)) {
+                    self.connections.send(id, frame(&Reply::Placed(placed)));
+                }
+            }
+            Down::Forget(job) => drop(self.jobs.remove(&job)),
             Down::Input { node, bytes } if node == self.setup.node => {
                 self.streams.add_input(bytes.into_vec(), &mut self.parent);
             }
@@ -233,10 +242,17 @@ impl Agent {
         Ok(())
     }
 
+    fn check_job(&mut self, plan: &Plan) {
+        let Some(host) = plan.host_at(self.setup.node) else { return };
+        let ranks = (0..plan.hosts.ranks_on(host)).map(|local| plan.hosts.rank_at(host, local));
+        let programs: BTreeSet<_> = ranks.map(|rank| plan.program_of(rank)).collect();
+        let prepare = |index| Prepared::new(plan, &plan.programs[index], plan.hosts.name(host), self.setup.node == 0);
+        let fault = programs.into_iter().map(prepare).find_map(Result::err).map(|failure| failure.message);
+        self.parent.send(&Up::Checked { job: plan.job, fault });
+    }
+
     fn start_job(&mut self, plan: Plan) -> Result {
-        let Some(host) = (0..plan.hosts.count()).find(|host| plan.nodes[*host as usize] == self.setup.node) else {
-            return Ok(());
-        };
+        let Some(host) = plan.host_at(self.setup.node) else { return Ok(()) };
         let locals = match &self.setup.part {
             Some(part) => part.locals.clone(),
             None => 0..self.share_out(&plan, plan.hosts.ranks_on(host))?,

@@ -92,7 +92,8 @@ impl Prepared {
         let stays = at_home && program.directory.is_none();
         if !stays {
             if !directory.is_dir() {
-                let message = format!("{host} has no directory {}; choose another with --wdir", directory.display());
+                let means = if plan.is_spawned { "the info key wdir" } else { "--wdir" };
+                let message = format!("{host} has no directory {}; choose another with {means}", directory.display());
                 return Err(Failure::new(1, message));
             }
             environment.insert("PWD".into(), directory.clone().into());

@@ -1,9 +1,11 @@
 //! The `mpiexec` process itself: the user's streams and signals on one side, the head agent on the other.
 
+mod client;
 mod lines;
 mod output;
 mod plan;
 mod progress;
+mod spawn;
 
 use std::collections::{BTreeMap, HashSet};
 use std::os::fd::AsFd;
@@ -19,11 +21,13 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use crate::binding::Shape;
 use crate::link::{BACKLOG_LIMIT, Link, Wait};
 use crate::message::{Down, Failure, Input, Plan, Up};
-use crate::options::Options;
+use crate::options::{Options, Section};
 use crate::placement::Draft;
 use crate::process::{self, Signals, signal_name};
+use client::Client;
 use output::Output;
 use progress::Progress;
+use spawn::Spawns;
 
 /// After a failure, how long the other ranks have to say their piece, such as a usage message.
 const LAST_WORDS: Duration = Duration::from_millis(100);
@@ -39,15 +43,26 @@ const INPUT_RETRY: Duration = Duration::from_millis(200);
 const TIMEOUT_STATUS: u8 = 124;
 
 pub fn run(options: Options) -> Result<ExitCode> {
+    run_for(options, None)
+}
+
+/// Runs no job of its own. The client stands where the first rank would.
+pub fn serve_client() -> Result<ExitCode> {
+    let sections = vec![Section { count: Some(1), ..Section::default() }];
+    let settings = rampion_base::settings::load()?.clone();
+    run_for(Options { sections, settings, ..Options::default() }, Some(Client::on_standard_input()?))
+}
+
+fn run_for(options: Options, client: Option<Client>) -> Result<ExitCode> {
     let draft = Draft::new(&options, &rampion_bootstrap::host_name(), plan::variable)?;
     let setup = plan::setup(&draft, &options.settings)?;
-    let planned = (!setup.report_shape).then(|| plan::plan(&options, &draft, &[])).transpose()?;
+    let planned = (!setup.report_shape && client.is_none()).then(|| plan::plan(&options, &draft, &[])).transpose()?;
     let signals = Signals::take_over()?;
     let link_up = || UnixStream::pair().and_then(|(a, b)| Ok((Link::new(a.into(), None)?, Link::new(b.into(), None)?)));
     let (link, agents_end) = link_up().or_fail(ErrorClass::Spawn, "cannot start an agent")?;
     let terminal_group = process::own_group();
     let Some(agent) = process::fork_agent()? else {
-        drop(link);
+        drop((link, client));
         return crate::agent::serve(agents_end, signals, setup, terminal_group);
     };
     drop(agents_end);
@@ -61,6 +76,9 @@ pub fn run(options: Options) -> Result<ExitCode> {
         link,
         agent: Some(agent),
         jobs: Vec::new(),
+        spawns: Spawns::default(),
+        has_begun: client.is_some(),
+        client,
         timers: BTreeMap::new(),
         notices: HashSet::new(),
         wants_input: false,
@@ -73,7 +91,9 @@ pub fn run(options: Options) -> Result<ExitCode> {
     if let Some(plan) = planned {
         supervisor.start(plan);
     }
-    supervisor.supervise()?;
+    let outcome = supervisor.supervise();
+    supervisor.client.iter().filter(|_| supervisor.signal.is_none()).for_each(Client::terminate);
+    outcome?;
     if supervisor.signal == Some(libc::SIGINT) {
         process::die_of(libc::SIGINT);
     }
@@ -91,6 +111,11 @@ struct Supervisor {
     agent: Option<Pid>,
     output: Output,
     jobs: Vec<Progress>,
+    spawns: Spawns,
+    /// Until it has ended.
+    client: Option<Client>,
+    /// Whether the first job has been planned.
+    has_begun: bool,
     timers: BTreeMap<Timer, Instant>,
     notices: HashSet<String>,
     wants_input: bool,
@@ -115,6 +140,7 @@ enum Timer {
 enum Event {
     Signal,
     Agent,
+    Client,
     Input,
     Output,
 }
@@ -134,6 +160,9 @@ impl Supervisor {
             if reading {
                 wait.readable(self.link.input(), Event::Agent);
             }
+            if let Some(client) = &self.client {
+                wait.readable(client.input(), Event::Client);
+            }
             if self.wants_input {
                 wait.readable(rustix::stdio::stdin(), Event::Input);
             }
@@ -145,6 +174,7 @@ impl Supervisor {
                 match event {
                     Event::Signal => self.take_signals(),
                     Event::Agent => self.hear_agent()?,
+                    Event::Client => self.hear_client()?,
                     Event::Input => self.forward_input(),
                     Event::Output => self.write_output(),
                 }
@@ -183,6 +213,8 @@ impl Supervisor {
         }
 
         self.link.send(&Down::Start(Box::new(plan.clone())));
+        self.spawns.arrive(&plan);
+        self.has_begun = true;
         self.jobs.push(Progress::new(plan));
     }
 
@@ -192,11 +224,7 @@ impl Supervisor {
             if let Some(failure) = self.take(message) {
                 self.fail(failure);
             }
-            let is_over = self.jobs.iter().all(|job| job.running == 0) && (self.is_ending || !self.jobs.is_empty());
-            if is_over && !self.has_quit {
-                // SIGTERM ends a wrapper at once, but the program behind it has until the timer that kills.
-                self.quit(if self.is_ending { u32::MAX } else { LINGER_SECONDS });
-            }
+            self.quit_if_over();
         }
         if !is_open {
             self.conclude();
@@ -204,11 +232,19 @@ impl Supervisor {
         Ok(())
     }
 
+    fn quit_if_over(&mut self) {
+        let expects_more = !self.is_ending && (!self.has_begun || self.client.is_some());
+        if !expects_more && !self.has_quit && self.jobs.iter().all(|job| job.running == 0) {
+            // SIGTERM ends a wrapper at once, but the program behind it has until the timer that kills.
+            self.quit(if self.is_ending { u32::MAX } else { LINGER_SECONDS });
+        }
+    }
+
     fn take(&mut self, message: Up) -> Option<Failure> {
         match message {
             Up::Shape { node, shape } => {
                 self.shapes.insert(node, shape);
-                if self.shapes.len() == self.draft.nodes.len() && !self.is_ending {
+                if self.shapes.len() == self.draft.nodes.len() && !self.is_ending && !self.has_begun {
                     match plan::plan(&self.options, &self.draft, &self.shapes.values().copied().collect::<Vec<_>>()) {
                         Ok(plan) => self.start(plan),
                         Err(error) => return Some(Failure::new(1, error)),
@@ -229,7 +265,18 @@ impl Supervisor {
                 self.output.say(&text);
                 self.notices.insert(text);
             }
-            Up::Exited { rank, rounds } => return self.jobs[rank.job as usize].exited(rank.rank, rounds),
+            Up::Place { parent, order } => self.place(Some(parent), order),
+            Up::Checked { job, fault } => self.checked(job, fault),
+            Up::Launch { job, invitation } => self.launch(job, invitation),
+            Up::Exited { rank, rounds } => {
+                let job = &mut self.jobs[rank.job as usize];
+                self.spawns.depart(&job.plan, rank.rank);
+                let failure = job.exited(rank.rank, rounds);
+                if job.running == 0 && job.plan.is_spawned {
+                    self.link.send(&Down::Forget(rank.job));
+                }
+                return failure;
+            }
             Up::Failed(failure) => return Some(failure),
             Up::LostPeer { reporter, peer, reason } => {
                 self.jobs[reporter.job as usize].suspect(reporter.rank, peer, &reason);
@@ -323,7 +370,7 @@ impl Supervisor {
         self.wants_input = false;
         let plan = &self.jobs[0].plan;
         let Input::ForwardedTo(rank) = plan.input else { return };
-        let (node, mut bytes) = (plan.nodes[plan.hosts.host_of(rank) as usize], Vec::with_capacity(1 << 16));
+        let (node, mut bytes) = (plan.node_of(rank), Vec::with_capacity(1 << 16));
         match rustix::io::read(rustix::stdio::stdin(), spare_capacity(&mut bytes)) {
             // A terminal refuses a job in the background, which may be brought forward later.
             Err(Errno::IO | Errno::AGAIN) => self.set(Timer::RetryInput, INPUT_RETRY),

@@ -51,12 +51,15 @@ fn working_directory() -> PathBuf {
     named.or_else(|| std::env::current_dir().ok()).unwrap_or_else(|| ".".into())
 }
 
-pub fn plan(options: &Options, draft: &Draft, shapes: &[Shape]) -> Result<Plan> {
-    let placement = draft.place(shapes)?;
+pub fn common_environment(options: &Options) -> Vec<(OsString, OsString)> {
     // The ranks get each setting under its own name, so they need read no file.
     let given = options.settings.entries.iter().filter(|entry| entry.origin != Origin::Default);
     let settings = given.map(|entry| (OsString::from(entry.name), OsString::from(&entry.value)));
-    let common: Vec<_> = options.environment.iter().cloned().chain(settings).collect();
+    options.environment.iter().cloned().chain(settings).collect()
+}
+
+pub fn plan(options: &Options, draft: &Draft, shapes: &[Shape]) -> Result<Plan> {
+    let (placement, common) = (draft.place(shapes)?, common_environment(options));
     let programs = options.sections.iter().zip(placement.ranks).map(|(section, ranks)| Program {
         ranks,
         arguments: section.arguments.clone(),
@@ -86,6 +89,8 @@ pub fn plan(options: &Options, draft: &Draft, shapes: &[Shape]) -> Result<Plan> 
         binding: draft.binding.clone(),
         report_bindings: options.report_bindings,
         input,
+        is_spawned: false,
+        invitation: None,
     })
 }
 

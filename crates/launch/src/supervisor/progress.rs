@@ -24,6 +24,11 @@ impl Progress {
         Self { running: plan.hosts.size(), plan, rounds: 0, earliest_leaver: None, contributions, suspects }
     }
 
+    /// A spawned job, which has yet to start. Its parent waits for it to start MPI.
+    pub fn awaited(plan: Plan) -> Self {
+        Self { running: 0, rounds: 1, ..Self::new(plan) }
+    }
+
     pub fn joined(&mut self, round: u32) -> Option<Failure> {
         self.rounds = self.rounds.max(round + 1);
         self.deserter()
@@ -38,7 +43,8 @@ impl Progress {
     fn deserter(&self) -> Option<Failure> {
         let (rounds, rank) = self.earliest_leaver.filter(|(rounds, _)| *rounds < self.rounds)?;
         let (who, again) = (self.plan.describe(rank), if rounds > 0 { " again" } else { "" });
-        Some(Failure::new(1, format_args!("{who} exited without calling MPI_Init{again}, which other ranks did call")))
+        let why = if self.plan.is_spawned && rounds == 0 { "its parent waits for" } else { "other ranks did call" };
+        Some(Failure::new(1, format_args!("{who} exited without calling MPI_Init{again}, which {why}")))
     }
 
     /// Returns the table, once every rank has given its part.
@@ -49,7 +55,11 @@ impl Progress {
     }
 
     pub fn suspect(&mut self, reporter: u32, peer: u32, reason: &str) {
-        let peer = peer.min(self.plan.hosts.size() - 1);
+        if peer >= self.plan.hosts.size() {
+            let account = format!("{} lost a process of another job: {reason}", self.plan.describe(reporter));
+            self.suspects.entry(u32::MAX).or_insert((0, account));
+            return;
+        }
         let account = || format!("{} cannot be reached from rank {reporter}: {reason}", self.plan.describe(peer));
         self.suspects.entry(self.plan.hosts.host_of(peer)).or_insert_with(|| (0, account())).0 += 1;
     }

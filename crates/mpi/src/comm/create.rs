@@ -25,6 +25,7 @@ impl Comm {
 
     fn adopt(&self, child: Rc<Self>) -> Rc<Self> {
         child.errhandler.replace(self.errhandler.borrow().clone());
+        child.session.replace(self.session.borrow().clone());
         child
     }
 

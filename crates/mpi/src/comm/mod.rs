@@ -6,12 +6,12 @@ mod split_type;
 
 pub use split_type::SplitType;
 
+use crate::context::Uses;
 use crate::topology::Topology;
-use crate::{Attributes, Context, Errhandler, Group, HasAttributes, Info, Likeness, Process, SendBuffer};
-use hashbrown::HashMap;
+use crate::{Attributes, Context, Errhandler, Group, HasAttributes, Info, Likeness, Process, SendBuffer, Session};
 use rampion_base::{Result, ensure, error};
 use rampion_coll::{Members, Team};
-use rampion_engine::Engine;
+use rampion_engine::{Engine, Peer};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::rc::Rc;
@@ -25,7 +25,8 @@ pub struct Comm {
     /// How many calls that all members make have derived contexts from this one.
     constructions: Cell<u64>,
     /// The same for calls that only some make, by what identifies those.
-    uses: RefCell<HashMap<Context, u64>>,
+    uses: Uses,
+    pub(crate) session: RefCell<Option<Rc<Session>>>,
     pub(crate) topology: OnceCell<Rc<Topology>>,
     name: RefCell<String>,
     hints: Info,
@@ -61,13 +62,15 @@ impl Comm {
     fn of_team(process: &'static Process, team: Rc<Team>) -> Result<Rc<Self>> {
         let is_new = process.contexts.borrow_mut().insert(Context(team.context()));
         ensure!(is_new, Intern, "the new communicator's context, {:#x}, is that of a live one", team.context());
+        guests_of(process, &team).for_each(|guest| process.engine().tie(process.job(), guest));
         Ok(Rc::new(Self {
             engine: process.engine(),
             team,
             process,
             errhandler: RefCell::default(),
             constructions: Cell::new(0),
-            uses: RefCell::default(),
+            uses: Uses::default(),
+            session: RefCell::default(),
             topology: OnceCell::new(),
             name: RefCell::default(),
             hints: Info::default(),
@@ -123,12 +126,12 @@ impl Comm {
     }
 
     pub fn group(&self) -> Group {
-        Group::new(self.team.members().clone(), Some(self.engine.me()))
+        Group::new(self.team.members().clone(), Some(self.engine.me())).of_session(self.session.borrow().clone())
     }
 
     pub fn remote_group(&self) -> Result<Group> {
         ensure!(self.is_inter(), Comm, "{self} is not an intercommunicator");
-        Ok(Group::new(self.addressees().clone(), None))
+        Ok(Group::new(self.addressees().clone(), None).of_session(self.session.borrow().clone()))
     }
 
     pub fn compare(&self, other: &Self) -> Likeness {
@@ -188,6 +191,7 @@ impl Comm {
     pub fn free(self: &Rc<Self>) -> Result {
         self.delete_attributes()?;
         self.buffer.detach(self.engine);
+        self.process.parents.borrow_mut().take_if(|parents| Rc::ptr_eq(parents, self));
         Ok(())
     }
 
@@ -197,14 +201,17 @@ impl Comm {
 
     /// How often this has been called with `key` before.
     pub(crate) fn count_use(&self, key: Context) -> u64 {
-        let mut uses = self.uses.borrow_mut();
-        let count = uses.entry(key).or_default();
-        std::mem::replace(count, *count + 1)
+        self.uses.count(key)
     }
+}
+
+fn guests_of<'a>(process: &'a Process, team: &'a Team) -> impl Iterator<Item = Peer> + 'a {
+    std::iter::once(team.members()).chain(team.remote()).flat_map(|members| process.guests_among(members))
 }
 
 impl Drop for Comm {
     fn drop(&mut self) {
+        guests_of(self.process, &self.team).for_each(|guest| self.engine.untie(guest));
         self.process.contexts.borrow_mut().remove(&self.context());
     }
 }

@@ -11,7 +11,7 @@ mod site;
 mod socket;
 mod wire;
 
-pub use site::Site;
+pub use site::{Site, network_stack};
 
 use crate::contract::{Cursor, Fault, Header, OnFault, Peer, Sent, Sink};
 use directory::{Card, Directory};
@@ -89,6 +89,8 @@ pub struct Tcp {
     listeners: Vec<Socket>,
     /// The port on which other hosts are heard, if they are.
     public_port: Option<u16>,
+    /// A port on which this host is heard.
+    local_port: Option<u16>,
     meetings: HashMap<u64, Meeting>,
     meetings_begun: u64,
     lobby: Lobby,
@@ -123,6 +125,7 @@ impl Tcp {
             epoll: Arc::new(epoll),
             listeners: Vec::new(),
             public_port: None,
+            local_port: None,
             meetings: HashMap::new(),
             meetings_begun: 0,
             lobby: Lobby::default(),
@@ -153,6 +156,7 @@ impl Tcp {
         let port = listener.address().or_fail(ErrorClass::Other, attempt)?.port();
         self.listeners.push(listener);
         self.public_port = self.public_port.or(public.then_some(port));
+        self.local_port = Some(port);
         Ok(port)
     }
 
@@ -169,9 +173,20 @@ impl Tcp {
         self.on_fault = on_fault;
     }
 
-    pub fn card(&mut self) -> Result<Vec<u8>> {
-        let port = self.public_port.map_or_else(|| self.listen(true), Ok)?;
-        Ok(Card { key: self.directory.key, rank: self.directory.me.rank, port, site: self.site.clone() }.encode())
+    pub fn card(&mut self, public: bool, room: usize) -> Result<Vec<u8>> {
+        let port = if public { self.public_port } else { self.local_port }.map_or_else(|| self.listen(public), Ok)?;
+        let mut card = Card { key: self.directory.key, rank: self.directory.me.rank, port, site: self.site.clone() };
+        while card.encode().len() > room && card.site.addresses.pop().is_some() {}
+        Ok(card.encode())
+    }
+
+    pub fn global_name(&self, peer: Peer) -> u64 {
+        let hash = blake3::hash(&self.directory.name(peer).to_bytes());
+        u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
+    }
+
+    pub fn has_departed(&mut self, peer: Peer) -> bool {
+        self.links.to(peer).departed
     }
 
     pub fn add_peer(&mut self, card: &[u8]) -> Result<Peer> {

@@ -22,10 +22,7 @@ impl Site {
         let interfaces = if_addrs::get_if_addrs().map_err(|cause| format!("cannot list the interfaces: {cause}"))?;
         let up = interfaces.iter().filter(|interface| interface.is_loopback() || interface.is_oper_up());
         let up: Vec<_> = up.map(|interface| (&*interface.name, interface.ip())).collect();
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-        let namespace = std::fs::read_link("/proc/self/ns/net").ok();
-        let stack = blake3::hash(format!("{:?}", (rampion_bootstrap::host_name(), boot, namespace)).as_bytes());
-        Ok(Self { stack: std::array::from_fn(|index| stack.as_bytes()[index]), addresses: usable(&up, settings)? })
+        Ok(Self { stack: network_stack(), addresses: usable(&up, settings)? })
     }
 
     pub fn shares_stack_with(&self, other: &Self) -> bool {
@@ -37,6 +34,14 @@ impl Site {
         let candidates = if self.shares_stack_with(other) { &[LOOPBACK] } else { &other.addresses[..] };
         candidates.iter().copied().filter(|address| !self.addresses.contains(address))
     }
+}
+
+/// Equal between processes that share a loopback interface.
+pub fn network_stack() -> [u8; 16] {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    let namespace = std::fs::read_link("/proc/self/ns/net").ok();
+    let stack = blake3::hash(format!("{:?}", (rampion_bootstrap::host_name(), boot, namespace)).as_bytes());
+    std::array::from_fn(|index| stack.as_bytes()[index])
 }
 
 fn usable(up: &[(&str, IpAddr)], settings: &Settings) -> Result<Vec<IpAddr>, String> {

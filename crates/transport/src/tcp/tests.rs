@@ -192,7 +192,7 @@ fn an_exit_is_a_fault_unless_the_peer_has_left() {
 #[test]
 fn a_card_introduces_a_process_of_another_job() {
     let mut jobs = [Rank::new(1, 0, 3), Rank::new(2, 4, 5)];
-    let cards = jobs.each_mut().map(|rank| rank.tcp.card().unwrap());
+    let cards = jobs.each_mut().map(|rank| rank.tcp.card(true, usize::MAX).unwrap());
     assert_eq!(jobs[0].tcp.add_peer(&cards[1]), Ok(Peer(3)));
     jobs[0].send(3, 7);
     run(&mut jobs, |jobs| jobs[1].heard.0 == [(Peer(5), 7)]);
