@@ -21,6 +21,14 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("libmpi.so.0", "libmpi.so.0"),
     ("libmpi.so.40", "libmpi.so.40"),
     ("libmpi_cxx.so.40", "libmpi_cxx.so.40"),
+    ("libmpi_mpifh.so.40", "libmpi_mpifh.so.40"),
+    ("libmpi_usempif08.so.40", "libmpi_usempif08.so.40"),
+    ("libmpi_usempi_ignore_tkr.so.40", "libmpi_usempi_ignore_tkr.so.40"),
+    ("libmpifort.so.12", "libmpifort.so.12"),
+    ("libmpichfort.so.12", "libmpichfort.so.12"),
+    ("libmpicxx.so.12", "libmpicxx.so.12"),
+    ("libmpichcxx.so.12", "libmpichcxx.so.12"),
+    ("librampion_fortran.so.1", "librampion_fortran.so.1"),
 ];
 
 /// The name that says nothing about the ABI. It means the library that the process already has. A process that has none

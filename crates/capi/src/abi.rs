@@ -83,6 +83,8 @@ impl<const BYTES: usize> Storage<BYTES> {
 
 pub struct Abi {
     pub flavor: Flavor,
+    /// Whether handles are Fortran's, and callbacks take their arguments as Fortran does.
+    pub is_fortran: bool,
     values: [Word; CONSTANTS],
     /// The predefined handles as integers.
     fortran: &'static [i32; CONSTANTS],
@@ -93,7 +95,11 @@ static GUESSES: [[AtomicU8; 256]; 2] = [const { [const { AtomicU8::new(0) }; 256
 
 impl Abi {
     pub const fn new(flavor: Flavor, values: [Word; CONSTANTS], fortran: &'static [i32; CONSTANTS]) -> Self {
-        Self { flavor, values, fortran }
+        Self { flavor, is_fortran: false, values, fortran }
+    }
+
+    pub const fn in_fortran(&self, values: [Word; CONSTANTS]) -> Self {
+        Self { is_fortran: true, values, ..*self }
     }
 
     #[inline(always)]
@@ -110,6 +116,7 @@ impl Abi {
     #[inline(always)]
     pub(crate) fn is_wide(&self, kind: Kind) -> bool {
         match kind {
+            _ if self.is_fortran => false,
             Kind::Keyval => false,
             Kind::File => true,
             _ => self.flavor != Flavor::Mpich,
@@ -129,6 +136,7 @@ impl Abi {
         let hash = match self.flavor {
             Flavor::Standard => handle,
             Flavor::Mpich => handle ^ handle >> 24,
+            Flavor::OpenMpi if self.is_fortran => handle,
             Flavor::OpenMpi => handle >> 9,
         };
         let guess = &GUESSES[usize::from(kind == Kind::Datatype)][usize::from(hash as u8)];

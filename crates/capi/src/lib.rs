@@ -2,7 +2,7 @@
 //!
 //! # Adding a function
 //! Write a `pub fn` in a file under `src/calls`, named as in `spec/functions.txt` but in lower case. The build finds
-//! it and makes it serve `MPI_X`, `PMPI_X`, the `_c` forms and the deprecated synonyms.
+//! it and makes it serve `MPI_X`, `PMPI_X`, the `_c` forms, the deprecated synonyms and Fortran.
 //!
 //! ```text
 //! #[inline]                                        // only for hot calls: no indirect call on the way in
@@ -48,6 +48,7 @@ mod calls;
 mod codes;
 pub mod convert;
 mod entry;
+pub mod fortran;
 mod handles;
 pub mod objects;
 pub mod raw;

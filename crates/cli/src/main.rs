@@ -1,5 +1,6 @@
 //! The `rampion` command. Through a link it is `mpiexec`, `mpirun` or a compiler wrapper.
 
+mod doctor;
 mod info;
 
 use std::ffi::OsString;
@@ -17,6 +18,9 @@ Usage: rampion COMMAND [ARGUMENTS]
 
   mpiexec, mpirun   Run a job
   mpicc, mpicxx     Compile and link an MPI program
+  mpifort           The same for Fortran (also mpif90 and mpif77)
+  doctor PROGRAM    Say which MPI a binary was built for, and whether it will run
+  env               Print the shell commands that make every program load Rampion
   info [--json]     Show the transports, the topology and the settings
   info --missing    List the MPI functions that are not built
   version           Print the version
@@ -29,6 +33,9 @@ const COMMANDS: &[(&[&str], Command)] = &[
     (&["mpiexec", "mpirun"], rampion_launch::mpiexec),
     (&["mpicc"], |arguments| compile(Language::C, arguments)),
     (&["mpicxx", "mpic++", "mpiCC"], |arguments| compile(Language::Cxx, arguments)),
+    (&["mpifort", "mpif90", "mpif77"], |arguments| compile(Language::Fortran, arguments)),
+    (&["doctor"], doctor::program),
+    (&["env"], |_| print(&rampion_foreign::shell_commands(&rampion_launch::prefix()?))),
     (&["info"], |arguments| print(&info::report(&arguments)?)),
     (&["version", "--version", "-V"], |_| print(&format!("Rampion {}\n", rampion_launch::VERSION))),
     (&["help", "--help", "-h"], |_| print(USAGE)),
@@ -65,7 +72,10 @@ fn main() -> ExitCode {
     let (speaker, outcome) = match find(&name) {
         Some(command) => (name.as_str(), command(arguments.collect())),
         None => {
-            let advice = did_you_mean(&name, ["mpiexec", "mpirun", "mpicc", "mpicxx", "info", "version", "help"]);
+            let advice = did_you_mean(
+                &name,
+                ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpifort", "doctor", "env", "info", "version", "help"],
+            );
             ("rampion", Err(error!(Arg, "{name} is not a command; {advice}")))
         }
     };

@@ -5,11 +5,13 @@
 //! | [`header`] | `mpi.h` |
 //! | [`constants`], [`shims`] | `rampion-capi`: the names of the constants, and one shim a function, for all ABIs |
 //! | [`library`] | each of `libs/*`: its ABI's values and its exported symbols |
+//! | [`fortran`] | `mpif.h`, the modules, the Fortran libraries and `rampion-capi`'s shims for them |
 //!
 //! A fault in a table or a body's signature is a build error, so this crate panics with a message that names it.
 
 mod bodies;
 mod constants;
+pub mod fortran;
 mod header;
 mod library;
 mod shims;

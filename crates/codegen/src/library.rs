@@ -1,7 +1,7 @@
 //! The source of one ABI's library: the values of its constants, its data symbols and its entry points.
 
 use crate::spec::{self, Abi, CONSTANTS, Constant, FUNCTIONS, Function, Kind, Value};
-use crate::{comma_separated, emit};
+use crate::{comma_separated, emit, fortran};
 use std::collections::BTreeSet;
 
 /// The whole build script of a library.
@@ -10,8 +10,10 @@ pub fn library(abi: Abi) {
     // preemptible, because executables copy it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{},-z,nodelete,-Bsymbolic-functions", abi.soname());
     println!("cargo::rerun-if-changed=build.rs");
-    let mut text = String::from("use rampion_capi::{Abi, Flavor, Storage, Word, shims};\nuse std::ffi::c_void;\n");
+    let mut text =
+        String::from("use rampion_capi::{Abi, Flavor, Storage, Word, fortran, shims};\nuse std::ffi::c_void;\n");
     values(&mut text, abi);
+    fortran_entry(&mut text, abi);
     symbols(&mut text, abi);
     for function in &*FUNCTIONS {
         for (name, large) in function.forms() {
@@ -43,6 +45,16 @@ fn values(text: &mut String, abi: Abi) {
     emit!(text, "static ABI: Abi = Abi::new(Flavor::{abi:?}, [{words}], &[{fortran}]);");
     emit!(text, "struct Form<const LARGE: bool>;\nimpl<const LARGE: bool> shims::EntryPoint for Form<LARGE> {{");
     emit!(text, "const ABI: &'static Abi = &ABI;\nconst LARGE: bool = LARGE;\n}}");
+}
+
+/// The one symbol that the ABI's Fortran library calls.
+fn fortran_entry(text: &mut String, abi: Abi) {
+    let word =
+        |it| fortran::value(it, abi).map_or("Word::ABSENT".to_owned(), |number| format!("Word::number({number})"));
+    emit!(text, "static FORTRAN: Abi = ABI.in_fortran([{}]);", comma_separated(CONSTANTS.iter().map(word)));
+    let list = "number: u32, form: u32, arguments: *const *mut c_void, sentinels: &'static fortran::Sentinels";
+    emit!(text, "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn rampion_fortran({list}) -> i32 {{");
+    emit!(text, "unsafe {{ fortran::enter(&FORTRAN, number, form, arguments, sentinels) }} }}");
 }
 
 fn symbols(text: &mut String, abi: Abi) {

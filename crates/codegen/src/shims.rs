@@ -12,7 +12,7 @@ const CONSTANTS: &str = "let (abi, large) = (E::ABI, E::LARGE);";
 
 /// Unless the build is `optimized`, no shim is worth compiling more than once.
 pub fn shims(bodies: &Bodies, optimized: bool) -> String {
-    let mut text = String::new();
+    let (mut text, mut shared) = (String::new(), String::new());
     for function in &*FUNCTIONS {
         let body = bodies.of(function);
         let list = function.parameters.iter().map(|parameter| {
@@ -24,7 +24,7 @@ pub fn shims(bodies: &Bodies, optimized: bool) -> String {
             Some(_) => "i64",
         };
         let is_hot = optimized && body.is_some_and(|(body, _)| body.is_inline_in(function));
-        let code = match (body, handle_conversion(function)) {
+        let code = |is_hot| match (body, handle_conversion(function)) {
             (Some((body, named)), _) => Shim { function, body, named, is_hot }.code(),
             (_, Some(code)) => code,
             _ if function.returns.is_some() => "Default::default()".to_owned(),
@@ -33,15 +33,17 @@ pub fn shims(bodies: &Bodies, optimized: bool) -> String {
         let (name, list) = (function.name, comma_separated(list));
         emit!(text, "#[inline(always)] pub unsafe fn {name}<E: EntryPoint>({list}) -> {returns} {{");
         if is_hot {
-            emit!(text, "{CONSTANTS} unsafe {{ {code} }}");
+            emit!(text, "{CONSTANTS} unsafe {{ {} }} }}", code(true));
         } else {
             let names = comma_separated(function.parameters.iter().map(|parameter| format!("{}_", parameter.name)));
-            emit!(text, "#[inline(never)] unsafe fn shared(abi: &'static Abi, large: bool, {list}) -> {returns} {{");
-            emit!(text, "unsafe {{ {code} }}\n}}\nunsafe {{ shared(E::ABI, E::LARGE, {names}) }}");
+            emit!(text, "unsafe {{ shared::{name}(E::ABI, E::LARGE, {names}) }} }}");
         }
-        emit!(text, "}}");
+        emit!(shared, "#[inline(never)] pub unsafe fn {name}(abi: &'static Abi, large: bool, {list}) -> {returns} {{");
+        emit!(shared, "unsafe {{ {} }} }}", code(false));
     }
-    text
+    format!(
+        "{text}/// The one copy that serves every ABI, both forms and Fortran.\npub mod shared {{ use super::*;\n{shared}}}"
+    )
 }
 
 /// The code of `MPI_Comm_c2f`, `MPI_Comm_fromint` and their kin, which need no body.
@@ -235,7 +237,7 @@ impl Shim<'_> {
     }
 }
 
-fn wide(parameter: &Parameter) -> &'static str {
+pub(crate) fn wide(parameter: &Parameter) -> &'static str {
     match (parameter.kind.is_wide(false), parameter.kind.is_wide(true)) {
         (true, _) => "true",
         (false, true) => "large",

@@ -1,25 +1,36 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with Rampion's header and library added.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with Rampion's header and library added.
 
+use crate::modules;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     C,
     Cxx,
+    Fortran,
 }
 
 impl Language {
-    /// The wrapper's name, the ending of the variables that choose the compiler, and the default.
-    fn names(self) -> (&'static str, &'static str, &'static str) {
+    /// The wrapper's name, the endings of the variables that choose the compiler, and the default.
+    fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
         match self {
-            Self::C => ("mpicc", "CC", "cc"),
-            Self::Cxx => ("mpicxx", "CXX", "c++"),
+            Self::C => ("mpicc", &["CC"], "cc"),
+            Self::Cxx => ("mpicxx", &["CXX"], "c++"),
+            Self::Fortran => ("mpifort", &["FC", "F90", "F77"], "gfortran"),
         }
     }
+}
+
+/// What a language needs beyond what C does.
+#[derive(Default)]
+pub(crate) struct Additions {
+    pub folder: Option<PathBuf>,
+    pub flag: Option<&'static str>,
+    pub library: Option<&'static str>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -31,16 +42,21 @@ enum Action {
 
 /// Becomes the compiler, or answers one of the `-show` questions. `args` lacks the wrapper's own name.
 pub fn compile(prefix: &Path, language: Language, args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let (wrapper, variable, default) = language.names();
-    let chosen =
-        ["RAMPION", "OMPI", "MPICH"].iter().filter_map(|owner| std::env::var(format!("{owner}_{variable}")).ok());
-    let compiler = chosen.into_iter().find(|command| !command.trim().is_empty()).unwrap_or(default.to_owned());
-    let line = match plan(prefix, &compiler, args.into_iter().collect()) {
-        Action::Run(command) => {
-            let error = Command::new(&command[0]).args(&command[1..]).exec();
-            eprintln!("{wrapper}: cannot run {}: {error}; set RAMPION_{variable} to a compiler", command[0].display());
-            return ExitCode::from(127);
-        }
+    let (wrapper, endings, default) = language.names();
+    let variables =
+        ["RAMPION", "OMPI", "MPICH"].iter().flat_map(|owner| endings.iter().map(move |end| format!("{owner}_{end}")));
+    let mut chosen = variables.filter_map(|variable| std::env::var(variable).ok());
+    let compiler = chosen.find(|command| !command.trim().is_empty()).unwrap_or(default.to_owned());
+    let cannot_run = |error: io::Error| {
+        eprintln!("{wrapper}: cannot run {compiler}: {error}; set RAMPION_{} to a compiler", endings[0]);
+        ExitCode::from(127)
+    };
+    let additions = match (language == Language::Fortran).then(|| modules::additions(prefix, &compiler)).transpose() {
+        Ok(additions) => additions.unwrap_or_default(),
+        Err(error) => return cannot_run(error),
+    };
+    let line = match plan(prefix, &compiler, additions, args.into_iter().collect()) {
+        Action::Run(command) => return cannot_run(Command::new(&command[0]).args(&command[1..]).exec()),
         Action::Print(words) => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
         Action::Version => format!("{wrapper}: Rampion {} (MPI 5.0)", env!("CARGO_PKG_VERSION")),
     };
@@ -54,15 +70,19 @@ fn question(argument: &OsStr) -> Option<String> {
     (known.contains(&&*name) || name.starts_with("showme:")).then_some(name)
 }
 
-fn plan(prefix: &Path, compiler: &str, mut args: Vec<OsString>) -> Action {
+fn plan(prefix: &Path, compiler: &str, additions: Additions, mut args: Vec<OsString>) -> Action {
     let asked = args.iter().find_map(|argument| question(argument));
     args.retain(|argument| question(argument).is_none());
     let (include, lib) = (prefix.join("include").into_os_string(), prefix.join("lib").into_os_string());
     let flag = |name: &str, path: &OsStr| [name.as_ref(), path].join(OsStr::new(""));
     let compiler: Vec<OsString> = compiler.split_whitespace().map(Into::into).collect();
-    let compile = vec![flag("-I", &include)];
+    let folders: Vec<_> = [include].into_iter().chain(additions.folder.map(PathBuf::into_os_string)).collect();
+    let compile: Vec<_> =
+        folders.iter().map(|folder| flag("-I", folder)).chain(additions.flag.map(Into::into)).collect();
+    let libraries: Vec<OsString> = additions.library.into_iter().chain(["mpi_abi"]).map(Into::into).collect();
     // A RUNPATH, unlike an RPATH, yields to the LD_LIBRARY_PATH of whichever install launches the program.
-    let link = vec![flag("-L", &lib), flag("-Wl,-rpath,", &lib), "-Wl,--enable-new-dtags".into(), "-lmpi_abi".into()];
+    let mut link = vec![flag("-L", &lib), flag("-Wl,-rpath,", &lib), "-Wl,--enable-new-dtags".into()];
+    link.extend(libraries.iter().map(|library| flag("-l", library)));
 
     let has = |flags: &[&str]| args.iter().any(|argument| flags.iter().any(|flag| argument == flag));
     let stops_early = has(&["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"]);
@@ -76,16 +96,16 @@ fn plan(prefix: &Path, compiler: &str, mut args: Vec<OsString>) -> Action {
         Some("showme:compile" | "show-compile-info") => compile,
         Some("showme:link" | "show-link-info") => link,
         Some("showme:command") => compiler,
-        Some("showme:incdirs") => vec![include],
+        Some("showme:incdirs") => folders,
         Some("showme:libdirs") => vec![lib],
-        Some("showme:libs") => vec!["mpi_abi".into()],
+        Some("showme:libs") => libraries,
         Some("compile-info") => whole(false),
         Some(_) => whole(!stops_early),
     })
 }
 
 /// A word that a shell reads back as it is.
-fn quoted(word: &OsStr) -> String {
+pub(crate) fn quoted(word: &OsStr) -> String {
     let word = word.to_string_lossy();
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_%".contains(c));
     if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
@@ -102,7 +122,7 @@ mod tests {
     }
 
     fn planned(line: &str) -> Action {
-        plan("/p".as_ref(), "ccache gcc", words(line))
+        plan("/p".as_ref(), "ccache gcc", Additions::default(), words(line))
     }
 
     #[test]

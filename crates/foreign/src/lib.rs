@@ -2,10 +2,13 @@
 //! against them, and what they lack. A `prefix` is the absolute path of the folder that holds `bin`, `include` and `lib`.
 
 mod compile;
+mod doctor;
 mod loading;
+mod modules;
 
 pub use compile::{Language, compile};
-pub use loading::environment;
+pub use doctor::{Diagnosis, diagnose};
+pub use loading::{environment, shell_commands};
 
 /// The C functions that are exported but not built yet.
 pub fn missing() -> &'static [&'static str] {

@@ -27,6 +27,16 @@ pub fn environment(prefix: &Path, program: &Path, env: &mut BTreeMap<OsString, O
     }
 }
 
+/// Makes a POSIX shell set what [`environment`] would for any program.
+pub fn shell_commands(prefix: &Path) -> String {
+    let before: BTreeMap<_, _> = std::env::vars_os().collect();
+    let mut env = before.clone();
+    environment(prefix, Path::new(""), &mut env);
+    prepend(&mut env, "PATH", prefix.join("bin").as_os_str());
+    env.retain(|name, value| before.get(name) != Some(value));
+    env.iter().map(|(name, value)| format!("export {}={};\n", name.display(), crate::compile::quoted(value))).collect()
+}
+
 fn prepend(env: &mut BTreeMap<OsString, OsString>, name: &str, item: &OsStr) {
     let list = env.entry(name.into()).or_default();
     if list.as_encoded_bytes().split(|byte| *byte == b':').next() != Some(item.as_encoded_bytes()) {

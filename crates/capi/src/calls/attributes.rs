@@ -37,9 +37,9 @@ pub(crate) fn free_keyval<T: HasAttributes>(held: &Held, keyval: Handle<Rc<Keyva
     keyval.set(None)
 }
 
-/// The value and the flag.
+/// The value as C reads it, and the flag.
 pub(crate) fn found(value: Option<usize>) -> (Option<usize>, bool) {
-    (value, value.is_some())
+    (value.map(crate::fortran::attributes::in_c), value.is_some())
 }
 
 pub fn comm_create_keyval(comm_copy_attr_fn: CopyFn, comm_delete_attr_fn: DeleteFn, extra_state: usize) -> Rc<Keyval> {

@@ -1,6 +1,7 @@
 //! The program's functions. Each call lets go of the lock, so no borrow of guarded state may be live.
 
 use super::{At, FromC, Statuses};
+use crate::fortran::attributes;
 use crate::raw::{RawCallback, require};
 use crate::{Abi, Constant, Flavor, Kind, Object, codes};
 use rampion_base::{Result, ensure};
@@ -12,7 +13,7 @@ use std::ffi::c_void;
 pub struct CFunction {
     pub address: *mut c_void,
     pub abi: &'static Abi,
-    /// Whether its counts are `MPI_Count`.
+    /// Whether its counts are `MPI_Count`, or in Fortran, whether its attributes are as wide as an address.
     pub large: bool,
     name: &'static str,
 }
@@ -46,7 +47,21 @@ macro_rules! call_with_handle {
     };
 }
 
+/// Calls a Fortran subroutine with the addresses of variables, and gives its `ierror`.
+macro_rules! call_fortran {
+    ($function:expr, $($variable:expr),*) => {{
+        let mut ierror = 0_i32;
+        call!($function, ($($variable => *mut _,)* &raw mut ierror => *mut i32) -> ());
+        ierror
+    }};
+}
+
 impl CFunction {
+    /// A stored attribute, as this function's language reads it.
+    fn attribute(self, stored: usize) -> i64 {
+        if self.abi.is_fortran { attributes::in_fortran(stored) } else { attributes::in_c(stored) as i64 }
+    }
+
     /// Runs `call` outside the lock, with a handle to `object` that is valid even if the program has freed its own.
     pub fn lending<T: Object + Clone, R>(self, object: &T, call: impl FnOnce(i64) -> R) -> Result<R> {
         unlocked(|| {
@@ -76,10 +91,10 @@ impl CFunction {
     }
 }
 
-/// A handle in memory, as wide as its ABI makes it.
-fn in_memory(abi: &Abi, kind: Kind, handle: i64) -> i64 {
+/// An integer of 64 bits or of 32, to be passed by address.
+fn in_memory(wide: bool, value: i64) -> i64 {
     let mut memory = 0_i64;
-    crate::raw::Slot { place: (&raw mut memory).cast(), wide: abi.is_wide(kind) }.write(handle);
+    crate::raw::Slot { place: (&raw mut memory).cast(), wide }.write(value);
     memory
 }
 
@@ -135,7 +150,7 @@ impl ReduceFn {
         function.lending(datatype, |handle| {
             for done in (0..count).step_by(most) {
                 let offset = (done as isize).wrapping_mul(extent);
-                let (mut length, mut handle) = (0_i64, in_memory(function.abi, T::KIND, handle));
+                let (mut length, mut handle) = (0_i64, in_memory(function.abi.is_wide(T::KIND), handle));
                 let slot = crate::raw::Slot { place: (&raw mut length).cast(), wide: function.large };
                 slot.write((count - done).min(most) as i64);
                 let (input, inout) = (input.wrapping_offset(offset), inout.wrapping_offset(offset));
@@ -159,28 +174,47 @@ impl CopyFn {
         if function.abi.flavor == Flavor::Standard
             && function.address.addr() as i64 == function.abi.value(Constant::DUP_FN)
         {
-            return Ok(Some(value));
+            return Ok(Some(attributes::duplicate(value)));
         }
-        let (mut copy, mut flag) = (0_usize, 0_i32);
+        let (seen, mut copy, mut flag) = (function.attribute(value), 0_i64, 0_i32);
         let code = function.lending_two(object, key, |handle, key| {
-            call_with_handle!(function, T::KIND, handle, key => i32, state => usize, value => usize,
-                    &raw mut copy => *mut usize, &raw mut flag => *mut i32)
+            if function.abi.is_fortran {
+                return call_fortran!(
+                    function,
+                    &mut (handle as i32),
+                    &mut { key },
+                    &mut { state },
+                    &mut { seen },
+                    &mut copy,
+                    &mut flag
+                );
+            }
+            call_with_handle!(function, T::KIND, handle, key => i32, state => usize, seen => i64,
+                    &raw mut copy => *mut i64, &raw mut flag => *mut i32)
         })?;
-        function.check(code).map(|()| (flag != 0).then_some(copy))
+        function.check(code)?;
+        Ok((flag != 0).then(|| match function.abi.is_fortran {
+            _ if copy == seen => attributes::duplicate(value),
+            true => attributes::store(if function.large { copy } else { (copy as i32).into() }),
+            false => copy as usize,
+        }))
     }
 }
 
 impl DeleteFn {
     pub fn call<T: Object + Clone, K: Object + Clone>(self, object: &T, key: &K, state: usize, value: usize) -> Result {
         let Self(function) = self;
-        if function.address.is_null() {
-            return Ok(());
+        if !function.address.is_null() {
+            let seen = function.attribute(value);
+            function.check(function.lending_two(object, key, |handle, key| {
+                if function.abi.is_fortran {
+                    return call_fortran!(function, &mut (handle as i32), &mut { key }, &mut { seen }, &mut { state });
+                }
+                call_with_handle!(function, T::KIND, handle, key => i32, seen => i64, state => usize)
+            })?)?;
         }
-        function.check(function.lending_two(
-            object,
-            key,
-            |handle, key| call_with_handle!(function, T::KIND, handle, key => i32, value => usize, state => usize),
-        )?)
+        attributes::release(value);
+        Ok(())
     }
 }
 
@@ -212,6 +246,10 @@ impl ConversionFn {
             };
         }
         let code = function.lending(datatype, |handle| match (function.abi.is_wide(T::KIND), function.large) {
+            _ if function.abi.is_fortran => {
+                let (mut count, mut position) = (in_memory(function.large, count as i64), 0_i64);
+                call_fortran!(function, memory, &mut (handle as i32), &mut count, stored, &mut position, &mut { state })
+            }
             (true, true) => call_with!(handle => i64, i64),
             (true, false) => call_with!(handle => i64, i32),
             (false, true) => call_with!(handle as i32 => i32, i64),
@@ -226,10 +264,10 @@ impl ExtentFn {
     /// The bytes that a predefined type takes in a file.
     pub fn call<T: Object + Clone>(self, datatype: &T, state: usize) -> Result<usize> {
         let (Self(function), mut extent) = (self, 0_isize);
-        let code = function.lending(
-            datatype,
-            |handle| call_with_handle!(function, T::KIND, handle, &raw mut extent => *mut isize, state => usize),
-        )?;
+        let code = function.lending(datatype, |handle| match function.abi.is_fortran {
+            true => call_fortran!(function, &mut (handle as i32), &mut extent, &mut { state }),
+            false => call_with_handle!(function, T::KIND, handle, &raw mut extent => *mut isize, state => usize),
+        })?;
         ensure!(code == 0, Conversion, "{} returned {code}", function.name);
         ensure!(extent > 0, Conversion, "{} gave an extent of {extent}, but it must be positive", function.name);
         Ok(extent as usize)
@@ -240,7 +278,7 @@ impl ErrorFn {
     /// The caller has let go of the lock. A C++ handler may throw through this.
     pub(crate) fn call(self, kind: Kind, id: u32, mut code: i32) {
         let Self(function) = self;
-        let mut handle = in_memory(function.abi, kind, function.abi.handle(kind, id));
+        let mut handle = in_memory(function.abi.is_wide(kind), function.abi.handle(kind, id));
         // SAFETY: the standard makes the program pass a function of this type.
         unsafe {
             let handler: unsafe extern "C-unwind" fn(*mut i64, *mut i32, ...) = std::mem::transmute(function.address);
@@ -255,11 +293,17 @@ impl RequestFn {
     }
 
     pub fn free(self, state: usize) -> Result {
-        self.run(|function| call!(function, (state => usize) -> i32))
+        self.run(|function| match function.abi.is_fortran {
+            true => call_fortran!(function, state as *mut i64),
+            false => call!(function, (state => usize) -> i32),
+        })
     }
 
     pub fn cancel(self, state: usize, complete: bool) -> Result {
-        self.run(|function| call!(function, (state => usize, i32::from(complete) => i32) -> i32))
+        self.run(|function| match function.abi.is_fortran {
+            true => call_fortran!(function, state as *mut i64, &mut i32::from(complete)),
+            false => call!(function, (state => usize, i32::from(complete) => i32) -> i32),
+        })
     }
 
     /// Has the function fill in an empty status, and lends that to `read`.
@@ -269,7 +313,10 @@ impl RequestFn {
         let status = Statuses::new(place, abi, "status");
         status.set_field(Constant::F_SOURCE, abi.value(Constant::ANY_SOURCE));
         status.set_field(Constant::F_TAG, abi.value(Constant::ANY_TAG));
-        self.run(|function| call!(function, (state => usize, place => *mut c_void) -> i32))?;
+        self.run(|function| match function.abi.is_fortran {
+            true => call_fortran!(function, state as *mut i64, place),
+            false => call!(function, (state => usize, place => *mut c_void) -> i32),
+        })?;
         Ok(read(status))
     }
 }

@@ -1,0 +1,116 @@
+//! `rampion doctor PROGRAM`: has the dynamic loader link the program as it would under `mpiexec`, without running it.
+
+use object::read::elf::ElfFile64;
+use object::{NativeEndian, Object, ObjectSymbol, ReadCache};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Diagnosis {
+    /// The MPIs that the program and its libraries were built for.
+    pub built_for: BTreeSet<&'static str>,
+    /// The files of Rampion's that it loads.
+    pub loads: Vec<String>,
+    pub faults: Vec<String>,
+}
+
+pub fn diagnose(prefix: &Path, program: &Path) -> io::Result<Diagnosis> {
+    let (program, mut env) = (program.canonicalize()?, std::env::vars_os().collect());
+    crate::environment(prefix, &program, &mut env);
+    let listing = Command::new("ldd").arg("-r").arg(&program).envs(env).env("LC_ALL", "C").output();
+    let listing = listing.map_err(|error| io::Error::other(format!("cannot run ldd: {error}")))?;
+    let text = String::from_utf8_lossy(&[listing.stdout, listing.stderr].concat()).into_owned();
+    if text.contains("not a dynamic executable") {
+        return Err(io::Error::other(
+            "it is a script or is linked statically; name the binary or library that calls MPI",
+        ));
+    }
+    let (mut diagnosis, others) = read_listing(&prefix.join("lib"), &text);
+    for file in others.into_iter().chain([&*program]) {
+        for name in unbuilt_imports(file).unwrap_or_default() {
+            diagnosis.faults.push(format!("{} imports {name}, which Rampion has not built", file.display()));
+        }
+    }
+    Ok(diagnosis)
+}
+
+/// Also gives the libraries that are not Rampion's.
+fn read_listing<'a>(lib: &Path, listing: &'a str) -> (Diagnosis, Vec<&'a Path>) {
+    let (mut diagnosis, mut others) = (Diagnosis::default(), Vec::new());
+    let Diagnosis { built_for, loads, faults } = &mut diagnosis;
+    for line in listing.lines().map(str::trim) {
+        if let Some((name, file)) = line.strip_prefix("undefined symbol: ").and_then(|rest| rest.split_once("\t(")) {
+            // A plug-in also imports from the program that opens it.
+            if name.contains("MPI") || name.contains("mpi_") && !name.contains("compi") || name.starts_with("opal_") {
+                faults.push(format!("{} imports {name}, which nothing provides", file.trim_end_matches(')')));
+            }
+        } else if let Some(name) = line.strip_suffix(" => not found") {
+            faults.push(format!("{name} is not found"));
+        } else if let Some((entry, _)) = line.rsplit_once(" (0x") {
+            let path = Path::new(entry.split_once(" => ").map_or(entry, |(_, path)| path));
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if path.parent() == Some(lib) {
+                built_for.extend(abi_of(&name));
+                loads.push(name.into_owned());
+            } else if ["libmpi.", "libmpi_", "libmpich", "libmpifort"].iter().any(|start| name.starts_with(start)) {
+                faults.push(format!("it loads {}, which belongs to another MPI", path.display()));
+            } else {
+                others.push(path);
+            }
+        }
+    }
+    if built_for.len() > 1 {
+        faults.push("its parts were built for different MPIs, whose handles do not mix".to_owned());
+    }
+    (diagnosis, others)
+}
+
+fn abi_of(file: &str) -> Option<&'static str> {
+    match file {
+        "libmpi_abi.so.1" => Some("the standard ABI of MPI 5.0"),
+        "libmpi.so.12" => Some("MPICH, MVAPICH or Intel MPI"),
+        "libmpi.so.40" => Some("Open MPI"),
+        _ => None,
+    }
+}
+
+/// In any language's spelling.
+fn unbuilt_imports(file: &Path) -> Option<Vec<String>> {
+    let data = ReadCache::new(File::open(file).ok()?);
+    let elf = ElfFile64::<NativeEndian, _>::parse(&data).ok()?;
+    let imports = elf.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
+    let is_unbuilt = |name: &&str| {
+        let name = name
+            .trim_start_matches(['p', 'P'])
+            .trim_end_matches('_')
+            .trim_end_matches("_f08ts")
+            .trim_end_matches("_f08");
+        crate::missing().iter().any(|missing| missing.eq_ignore_ascii_case(name))
+    };
+    Some(imports.filter(is_unbuilt).map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_fault_is_found() {
+        let listing = "\tlinux-vdso.so.1 (0x1)\n\tlibmpi.so.40 => /p/lib/libmpi.so.40 (0x2)\n\t/p/lib/libmpi.so.12 (0x3)\n\
+                       \tlibmpi_java.so.40 => /usr/lib/libmpi_java.so.40 (0x4)\n\tlibx.so => not found\n\
+                       undefined symbol: MPIX_Own\t(/a b)\nundefined symbol: PyList_New\t(/a b)\n";
+        let (diagnosis, others) = read_listing("/p/lib".as_ref(), listing);
+        assert_eq!(diagnosis.loads, ["libmpi.so.40", "libmpi.so.12"]);
+        assert_eq!(others, [Path::new("linux-vdso.so.1")]);
+        let faults = [
+            "it loads /usr/lib/libmpi_java.so.40, which belongs to another MPI",
+            "libx.so is not found",
+            "/a b imports MPIX_Own, which nothing provides",
+            "its parts were built for different MPIs, whose handles do not mix",
+        ];
+        assert_eq!(diagnosis.faults, faults);
+    }
+}
