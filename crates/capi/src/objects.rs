@@ -13,6 +13,7 @@ use rampion_os::lock::Held;
 use std::rc::Rc;
 
 pub use rampion_datatype::Buffer;
+pub use rampion_mpi::window::Win;
 pub use rampion_mpi::{Comm, Errhandler, Group, Info, Keyval, Message, Op, Rank, Request, Status, Tag, Type};
 
 impl Object for Rc<Comm> {
@@ -120,6 +121,16 @@ impl Object for Rc<Keyval> {
     }
 }
 
+impl Object for Rc<Win> {
+    stored!(Win: Rc<Win>, shared);
+}
+
+impl Raises for Rc<Win> {
+    fn reaction(&self, held: &Held) -> Reaction {
+        reaction_of(held, &self.errhandler(), Some(self))
+    }
+}
+
 impl Object for Request {
     stored!(Request: Request);
 }
@@ -173,6 +184,9 @@ impl Raises for Option<Owner> {
         if let Some(file) = self.clone().and_then(|owner| owner.downcast::<File>().ok()) {
             return file.reaction(held);
         }
+        if let Some(win) = self.clone().and_then(|owner| owner.downcast::<Win>().ok()) {
+            return win.reaction(held);
+        }
         let comm = self.clone().and_then(|owner| owner.downcast::<Comm>().ok());
         comm.map_or_else(|| general_reaction(held), |comm| comm.reaction(held))
     }
@@ -188,6 +202,7 @@ pub(crate) fn reaction(abi: &'static Abi, held: &Held, subject: Option<(Kind, i6
         Some((Kind::Session, handle)) => {
             find::<Rc<rampion_mpi::Session>>(abi, held, handle).map(|session| session.reaction(held))
         }
+        Some((Kind::Win, handle)) => find::<Rc<Win>>(abi, held, handle).map(|win| win.reaction(held)),
         Some((Kind::Errhandler, handle)) => {
             find::<Rc<Errhandler>>(abi, held, handle).map(|handler| reaction_of::<Rc<Comm>>(held, &handler, None))
         }

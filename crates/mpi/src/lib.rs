@@ -29,6 +29,7 @@ mod process;
 pub mod request;
 mod session;
 pub mod topology;
+pub mod window;
 mod world;
 
 pub use attributes::{Attributes, Builtin, HasAttributes, Keyval};

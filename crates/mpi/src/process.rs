@@ -29,6 +29,7 @@ pub struct Process {
     pub(crate) ports: Ports,
     pub(crate) names: Names,
     pub(crate) parents: RefCell<Option<Rc<Comm>>>,
+    pub(crate) window_server: Rc<rampion_rma::Server>,
 }
 
 // SAFETY: a process is reached only through `Held` or through objects, which are used under the lock.
@@ -65,6 +66,7 @@ impl Process {
             ports: Ports::default(),
             names: Names::default(),
             parents: RefCell::default(),
+            window_server: Rc::default(),
         }));
         // SAFETY: the process is used only under the lock.
         unsafe { process.engine.go_live(&process.job) }

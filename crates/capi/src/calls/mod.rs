@@ -26,6 +26,8 @@ pub mod groups;
 
 pub mod info;
 
+pub mod one_sided;
+
 pub mod packing;
 
 pub mod point_to_point;
@@ -37,3 +39,4 @@ pub mod topologies;
 pub mod sessions;
 
 pub mod dynamic;
+pub mod windows;

@@ -80,6 +80,10 @@ impl Neighbours {
         self.peers.len()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (Peer, Neighbour)> {
+        self.peers.iter().copied().zip((0..).map(Neighbour))
+    }
+
     pub fn me(&self) -> Neighbour {
         Neighbour(self.me)
     }
@@ -166,6 +170,23 @@ impl Neighbours {
         let pid = self.segment.desk(owner.0).identity.0.pid.load(Relaxed);
         // SAFETY: the local range is inside the buffer, and the caller vouches for a write.
         unsafe { cross_memory::copy(direction, pid, start.add(offset), place.0, len) }
+            .or_fail(ErrorClass::Other, "cross-memory copy failed")
+    }
+
+    /// Has the kernel copy between `runs` of `owner`'s private memory and as many bytes at `local`.
+    ///
+    /// # Safety
+    /// `local` must be valid for that, and for a write `owner` must have lent the runs.
+    pub unsafe fn copy_runs(
+        &self,
+        direction: Direction,
+        owner: Neighbour,
+        local: *mut u8,
+        runs: impl Iterator<Item = (*mut u8, usize)>,
+    ) -> Result {
+        let pid = self.segment.desk(owner.0).identity.0.pid.load(Relaxed);
+        // SAFETY: as the caller vouches.
+        unsafe { cross_memory::copy_runs(direction, pid, local, runs) }
             .or_fail(ErrorClass::Other, "cross-memory copy failed")
     }
 

@@ -1,0 +1,177 @@
+//! An origin's messages to one target.
+
+use crate::order::{Cargo, Channel, Heading, Order, SERVER_CONTEXT, SHORT};
+use crate::spot::{lend, show};
+use rampion_base::{Error, Result, error};
+use rampion_coll::Team;
+use rampion_datatype::Buffer;
+use rampion_engine::{Envelope, Mode, Ticket};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+/// An origin that has so many transfers under way, or so many bytes of batches unconfirmed, waits for its target.
+const MOST_PENDING: usize = 4096;
+const MOST_UNCONFIRMED: usize = 1 << 20;
+
+/// A batch's memory is kept for the next one up to this size.
+const KEPT: usize = 512;
+
+struct Pending {
+    ticket: Ticket,
+    /// For a reply, its length.
+    expected: Option<usize>,
+    /// Memory that this transfer or an earlier one uses.
+    _storage: Vec<u8>,
+}
+
+pub struct Link {
+    team: Rc<Team>,
+    target: usize,
+    batch: RefCell<Vec<u8>>,
+    pending: RefCell<VecDeque<Pending>>,
+    /// How many transfers have left `pending`.
+    retired: Cell<u64>,
+    /// The bytes of orders that no reply, come or to come, vouches for.
+    unconfirmed: Cell<usize>,
+    fault: RefCell<Option<Error>>,
+}
+
+/// Stands for all that had been started on a link when it was taken.
+pub struct Receipt {
+    link: Rc<Link>,
+    mark: u64,
+}
+
+impl Link {
+    pub fn new(team: Rc<Team>, target: usize) -> Self {
+        let (batch, pending, retired, unconfirmed, fault) = Default::default();
+        Self { team, target, batch, pending, retired, unconfirmed, fault }
+    }
+
+    /// `fences` is how many the origin has finished. No batch is left unsent at a fence.
+    pub fn push(&self, fences: u64, order: &Order) {
+        let mut batch = self.batch.borrow_mut();
+        if batch.is_empty() {
+            batch.extend_from_slice(bytemuck::bytes_of(&Heading { window: self.team.context(), fences }));
+        }
+        let before = batch.len();
+        order.append_to(&mut batch);
+        self.unconfirmed.set(self.unconfirmed.get() + batch.len() - before);
+        if batch.len() >= SHORT {
+            drop(batch);
+            self.ship();
+        }
+    }
+
+    pub fn ship(&self) {
+        let mut batch = self.batch.borrow_mut();
+        if batch.is_empty() {
+            return;
+        }
+        let envelope = Envelope { context: SERVER_CONTEXT, source: self.team.rank() as i32, tag: 0 };
+        // SAFETY: if the send is not done at once, it takes the batch's memory with it.
+        match self.send(envelope, &unsafe { show(&batch) }) {
+            Some(ticket) => self.track(ticket, None, std::mem::take(&mut batch)),
+            None if batch.capacity() > KEPT => *batch = Vec::new(),
+            None => batch.clear(),
+        }
+    }
+
+    fn send(&self, envelope: Envelope, data: &Buffer) -> Option<Ticket> {
+        self.team.engine().send(self.team.members().peer(self.target), envelope, data, Mode::Standard)
+    }
+
+    fn track(&self, ticket: Ticket, expected: Option<usize>, storage: Vec<u8>) {
+        self.pending.borrow_mut().push_back(Pending { ticket, expected, _storage: storage });
+    }
+
+    /// Sends the parts of a [`Cargo::Follows`], and keeps `storage` until all have left.
+    pub fn send_cargo(&self, parts: impl IntoIterator<Item = Buffer>, storage: Vec<u8>) {
+        self.ship();
+        let (envelope, mut is_used) = (Channel::Cargo.from(&self.team, self.team.rank()), false);
+        for ticket in parts.into_iter().filter_map(|part| self.send(envelope, &part)) {
+            self.track(ticket, None, Vec::new());
+            is_used = true;
+        }
+        if let Some(last) = self.pending.borrow_mut().back_mut().filter(|_| is_used) {
+            last._storage = storage;
+        }
+    }
+
+    /// Awaits the reply to the last order.
+    pub fn expect(&self, into: Buffer, len: usize, storage: Vec<u8>) {
+        self.track(self.team.engine().receive(Channel::Reply.from(&self.team, self.target), into), Some(len), storage);
+    }
+
+    /// Notes that the reply to the last order will show that all before it have been carried out.
+    pub fn vouch(&self) {
+        self.unconfirmed.set(0);
+    }
+
+    /// Sees to it that once the link is drained, the target has carried out all its orders.
+    pub fn confirm(&self, fences: u64) {
+        if self.unconfirmed.get() > 0 {
+            let mut answer = vec![0];
+            // SAFETY: the receive takes the vector with it.
+            self.expect(unsafe { lend(&mut answer) }, 1, answer);
+            self.push(fences, &Order::Confirm);
+            self.vouch();
+        }
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.retire();
+        self.pending.borrow().len() >= MOST_PENDING || self.unconfirmed.get() >= MOST_UNCONFIRMED
+    }
+
+    /// Sends what is waiting to be sent.
+    pub fn receipt(self: &Rc<Self>) -> Receipt {
+        self.ship();
+        Receipt { link: self.clone(), mark: self.retired.get() + self.pending.borrow().len() as u64 }
+    }
+
+    fn retire(&self) {
+        let (engine, mut pending) = (self.team.engine(), self.pending.borrow_mut());
+        while let Some(Pending { ticket, expected, .. }) = pending.pop_front_if(|first| engine.is_done(&first.ticket)) {
+            let fault = match engine.finish(ticket).into_result() {
+                Ok(status) if expected.is_none_or(|len| len == status.bytes) => None,
+                Ok(_) => Some(error!(RmaRange, "an access was outside the memory of rank {}'s window", self.target)),
+                Err(error) => Some(error),
+            };
+            if let Some(fault) = fault {
+                self.fault.borrow_mut().get_or_insert(fault);
+            }
+            self.retired.set(self.retired.get() + 1);
+        }
+    }
+}
+
+impl Receipt {
+    /// Whether the origin's buffers are free, and all replies are in. Makes no progress.
+    pub fn is_done(&self) -> bool {
+        self.link.retire();
+        self.link.retired.get() >= self.mark
+    }
+
+    /// The link's first failure that has not been reported.
+    pub fn take_outcome(&self) -> Result {
+        self.link.fault.take().map_or(Ok(()), Err)
+    }
+
+    pub fn outcome(&self) -> Result {
+        self.link.fault.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn wait(&self) -> Result {
+        let engine = self.link.team.engine();
+        engine.flush();
+        engine.wait_until(|| self.is_done());
+        self.take_outcome()
+    }
+}
+
+/// How `bytes` travel.
+pub fn cargo(bytes: &[u8]) -> Cargo<'_> {
+    if bytes.len() <= SHORT { Cargo::Here(bytes) } else { Cargo::Follows(bytes.len()) }
+}

@@ -1,0 +1,206 @@
+//! The general form of an operation: check it, choose its route, and set it going.
+
+use crate::access::{Site, before_load, note_store};
+use crate::control::Control;
+use crate::exposure::scratch;
+use crate::link::cargo;
+use crate::order::{Cargo, Order, SHORT, Verb};
+use crate::regions;
+use crate::server::Duty;
+use crate::spot::{Spot, WIDEST, lend, pieces, show};
+use crate::window::{Epoch, Flavor, Window, span_within};
+use rampion_base::{Result, ensure, error};
+use rampion_datatype::{Buffer, Operator, Reducer};
+use rampion_engine::Direction;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Acquire;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Action<'a> {
+    Put(&'a Buffer),
+    Get(&'a Buffer),
+    Accumulate { origin: &'a Buffer, result: Option<&'a Buffer>, operator: Operator, reducer: &'a Reducer },
+    Swap { new: &'a [u8], expected: &'a [u8], result: &'a Buffer },
+}
+
+impl<'a> Action<'a> {
+    fn given(self) -> Option<&'a Buffer> {
+        match self {
+            Self::Put(origin) | Self::Accumulate { origin, .. } => Some(origin),
+            Self::Get(_) | Self::Swap { .. } => None,
+        }
+    }
+
+    fn fetched(self) -> Option<&'a Buffer> {
+        match self {
+            Self::Put(_) => None,
+            Self::Get(result) | Self::Swap { result, .. } => Some(result),
+            Self::Accumulate { result, .. } => result,
+        }
+    }
+
+    /// How many bytes of a target of `room` it touches.
+    fn length(self, room: usize) -> Result<usize> {
+        let given = self.given().map_or(0, Buffer::len);
+        ensure!(given <= room, Truncate, "the origin has {given} bytes, but the target's count and type hold {room}");
+        if let Self::Accumulate { reducer, .. } = self {
+            let unit = reducer.unit();
+            ensure!(given.is_multiple_of(unit), Type, "the origin has {given} bytes, but an element has {unit}");
+        }
+        let Some(held) = self.fetched().map(Buffer::len) else { return Ok(given) };
+        ensure!(room <= held, Truncate, "the target's count and type make {room} bytes, but the buffer holds {held}");
+        Ok(room)
+    }
+
+    /// In an active epoch, a system call costs more than a place in a batch, unless it saves a long copy.
+    fn is_long_copy(self, target: &Buffer, len: usize) -> bool {
+        let (Self::Put(local) | Self::Get(local)) = self else { return false };
+        len > SHORT && local.contiguous().is_some() && target.contiguous().is_some()
+    }
+
+    fn apply(self, spot: &Spot, len: usize) -> Result {
+        if self.fetched().is_some() {
+            before_load();
+        }
+        if !matches!(self, Self::Get(_)) {
+            note_store();
+        }
+        match self {
+            Self::Put(origin) => spot.copy(Direction::Write, origin, len),
+            Self::Get(result) => spot.copy(Direction::Read, result, len),
+            Self::Accumulate { origin, result, reducer, .. } => spot.accumulate(0..len, origin, result, reducer),
+            Self::Swap { new, expected, result } => {
+                let old = &mut [0; WIDEST][..len];
+                spot.swap(new, expected, old)?;
+                // SAFETY: `length` has checked that the result holds so many bytes.
+                unsafe { result.unpack(0, old.as_ptr(), len) };
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Window {
+    #[inline(never)]
+    pub(crate) fn route(&self, action: Action, site: Site) -> Result {
+        let Site { rank, displacement, count, datatype } = site;
+        let (target, neighbours) = (&self.targets[rank], self.engine().neighbours());
+        // SAFETY: this buffer is only measured. It is shifted to the window's memory once its range has been checked.
+        let shape = unsafe { Buffer::new(std::ptr::null_mut(), count, datatype) }?;
+        let len = action.length(shape.len())?;
+        if len == 0 {
+            return self.admit(rank);
+        }
+        let is_dynamic = self.flavor() == Flavor::Dynamic;
+        ensure!(displacement >= 0 || is_dynamic, Disp, "target_disp is {displacement}, but it must not be negative");
+        let offset = displacement.checked_mul(target.facts.unit as isize);
+        let offset =
+            offset.ok_or_else(|| error!(RmaRange, "target_disp is {displacement}, which is past any window"))?;
+        let span = span_within(rank, target.facts.size, offset, count, datatype)?;
+        self.admit(rank)?;
+
+        let is_passive = matches!(self.epoch.get(), Epoch::Lock | Epoch::LockAll(_));
+        let is_mapped = rank == self.team().rank() || target.facts.place.is_mapped();
+        let is_near =
+            |&owner: &_| is_mapped || ((is_passive || action.is_long_copy(&shape, len)) && neighbours.reaches(owner));
+        let Some(owner) = self.neighbour(rank).filter(is_near) else { return self.dispatch(action, site, offset, len) };
+        let (base, control) = self.approach(rank)?;
+        let start = base.map_or(target.facts.place.0 as usize, |base| base.expose_provenance());
+        // SAFETY: the data is within the window, or else is about to be checked against what is attached. If it is in
+        // another process, only the kernel is given its addresses.
+        let data = unsafe {
+            Buffer::new(std::ptr::with_exposed_provenance_mut(start.wrapping_add_signed(offset)), count, datatype)
+        }?;
+        if is_dynamic {
+            regions::check(neighbours, (rank, owner), control, &data, span)?;
+        }
+        action.apply(&Spot { data, control, afar: base.is_none().then_some((neighbours, owner)) }, len)
+    }
+
+    /// Waits until a neighbour's memory may be touched. Returns its mapping, if it has one, and its control words.
+    fn approach(&self, rank: usize) -> Result<(Option<*mut u8>, &Control)> {
+        let direct = &self.targets[rank].direct;
+        if let Some((base, control)) = direct.get() {
+            // SAFETY: a target's control words live as long as the window.
+            return Ok((Some(base.as_ptr()), unsafe { control.as_ref() }));
+        }
+        let (base, control) = (self.mapping(rank)?, self.control(rank)?.expect("the target is a neighbour"));
+        let has_caught_up = || self.duty == Duty::None || control.fences.load(Acquire) >= self.fences.get();
+        if !has_caught_up() {
+            let _waiter = control.waiter();
+            self.engine().wait_until(has_caught_up);
+        }
+        // A dynamic window's base is null, so each access to it comes this way and is checked.
+        direct.set(base.and_then(NonNull::new).map(|base| (base, control.into())));
+        Ok((base, control))
+    }
+
+    /// Has the target's server do it.
+    fn dispatch(&self, action: Action, site: Site, offset: isize, len: usize) -> Result {
+        let given = action.given().unwrap_or(&Buffer::EMPTY);
+        let is_sent_whole = matches!(action, Action::Put(_)) && given.len() > SHORT;
+        let mut packed = Vec::new();
+        let start = match given.contiguous() {
+            Some(start) => start,
+            None if is_sent_whole => std::ptr::null_mut(),
+            None => {
+                packed = scratch(given.len())?;
+                // SAFETY: the vector outlives the copy.
+                unsafe { lend(&mut packed).copy_from(given) };
+                packed.as_mut_ptr()
+            }
+        };
+        let data = match given.len() {
+            0 => Cargo::Here(&[]),
+            // SAFETY: short data is contiguous at `start`, in the origin's buffer or in `packed`.
+            len @ ..=SHORT => Cargo::Here(unsafe { std::slice::from_raw_parts(start, len) }),
+            len => Cargo::Follows(len),
+        };
+        let verb = match action {
+            Action::Put(_) => Verb::Put(data),
+            Action::Get(_) => Verb::Get,
+            Action::Accumulate { result, operator, reducer, .. } => Verb::Accumulate {
+                operator: operator as u8,
+                unit: reducer.unit() as u8,
+                fetches: result.is_some(),
+                data,
+            },
+            Action::Swap { new, expected, .. } => Verb::Swap { new, expected },
+        };
+        let mut encoded = self.encoded.take();
+        encoded.clear();
+        site.datatype.encode(&mut encoded);
+
+        let link = self.order(site.rank, &Order::Access { offset, count: site.count, datatype: cargo(&encoded), verb });
+        if let Some(result) = action.fetched() {
+            link.expect(result.clone(), len, Vec::new());
+            // Only a confirmation tells of earlier refusals, and only a dynamic window can have any.
+            if self.flavor() != Flavor::Dynamic {
+                link.vouch();
+            }
+        }
+        match cargo(&encoded) {
+            Cargo::Here(_) => self.encoded.set(encoded),
+            // SAFETY: the link keeps the vector until it has been sent.
+            Cargo::Follows(_) => link.send_cargo([unsafe { show(&encoded) }], encoded),
+        }
+        match (data, action) {
+            (Cargo::Here(_), _) => {}
+            (Cargo::Follows(len), Action::Accumulate { reducer, .. }) => {
+                // SAFETY: the data is contiguous at `start`, and the link keeps `packed` until it has been sent.
+                let part =
+                    |piece: std::ops::Range<_>| unsafe { Buffer::from_bytes(start.add(piece.start), piece.len()) };
+                link.send_cargo(pieces(0..len, reducer.unit()).map(part), packed);
+            }
+            (Cargo::Follows(_), _) => link.send_cargo([given.clone()], Vec::new()),
+        }
+        if link.is_congested() {
+            link.confirm(self.fences.get());
+            return link.receipt().wait();
+        }
+        if len > SHORT {
+            link.ship();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! What an operation does to its target's data, wherever it is carried out.
+
+use crate::control::Control;
+use rampion_base::Result;
+use rampion_datatype::{Buffer, Datatype, Operator, Predefined, Reducer};
+use rampion_engine::{Direction, Neighbour, Neighbours};
+use std::ops::Range;
+
+/// How much is staged, or sent to be accumulated, at a time.
+const PIECE: usize = 256 << 10;
+
+/// The widest type that compare-and-swap takes.
+pub const WIDEST: usize = 16;
+
+/// A reducer whose unit is one predefined element of `datatype`, since that is what is atomic.
+#[inline(always)]
+pub fn reducer(operator: Operator, datatype: &Datatype) -> Result<Reducer> {
+    let element = match (datatype.basic(), operator) {
+        (Some(named), _) => Datatype::predefined(named),
+        (None, Operator::Replace | Operator::NoOp) => Datatype::predefined(Predefined::Byte),
+        (None, _) => datatype,
+    };
+    Reducer::predefined(operator, element)
+}
+
+/// Cuts a range between elements.
+pub fn pieces(range: Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    let (step, end) = (PIECE.next_multiple_of(unit), range.end);
+    range.step_by(step).map(move |start| start..end.min(start + step))
+}
+
+/// # Safety
+/// The slice must stay in place, and otherwise unused, while the buffer is in use.
+pub unsafe fn lend(bytes: &mut [u8]) -> Buffer {
+    // SAFETY: as the caller vouches.
+    unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) }
+}
+
+/// # Safety
+/// The slice must stay in place while the buffer is in use, and the buffer must not be written.
+pub unsafe fn show(bytes: &[u8]) -> Buffer {
+    // SAFETY: as the caller vouches.
+    unsafe { Buffer::from_bytes(bytes.as_ptr().cast_mut(), bytes.len()) }
+}
+
+/// An accumulate on contiguous data.
+///
+/// # Safety
+/// `target` is valid for `len` bytes, a whole number of units, and so is `origin`. `result` holds as many.
+#[inline(always)]
+pub unsafe fn combine(
+    control: &Control,
+    target: *mut u8,
+    len: usize,
+    origin: *const u8,
+    result: Option<&Buffer>,
+    reducer: &Reducer,
+) {
+    let _guard = control.guard();
+    // SAFETY: as the caller vouches.
+    unsafe {
+        if let Some(result) = result {
+            result.unpack(0, target, len);
+        }
+        reducer.combine(origin, target, target, len);
+    }
+}
+
+/// Data in a window, whose range has been checked. No method may be given more bytes than it or a buffer holds.
+pub struct Spot<'a> {
+    pub data: Buffer,
+    pub control: &'a Control,
+    /// Present if `data` has the addresses of another process.
+    pub afar: Option<(&'a Neighbours, Neighbour)>,
+}
+
+impl Spot<'_> {
+    /// Copies between packed bytes `range` and as many at `local`.
+    unsafe fn exchange(&self, direction: Direction, range: Range<usize>, local: *mut u8) -> Result {
+        let (offset, len) = (range.start, range.len());
+        // SAFETY: the caller vouches for `local`, and the window lends its memory to its origins.
+        unsafe {
+            match (self.afar, direction) {
+                (Some((neighbours, owner)), _) => {
+                    return neighbours.copy_runs(direction, owner, local, self.data.runs(offset, len));
+                }
+                (None, Direction::Read) => self.data.pack(offset, local, len),
+                (None, Direction::Write) => self.data.unpack(offset, local, len),
+            }
+        }
+        Ok(())
+    }
+
+    /// A put or a get of the first `len` bytes.
+    pub fn copy(&self, direction: Direction, local: &Buffer, len: usize) -> Result {
+        assert!(len <= self.data.len() && len <= local.len());
+        // SAFETY: both sides hold `len` bytes, and the stage holds a piece.
+        unsafe {
+            match (local.contiguous(), self.afar, direction) {
+                (Some(start), ..) => return self.exchange(direction, 0..len, start),
+                (_, None, Direction::Read) => local.copy_range(0, &self.data, 0, len),
+                (_, None, Direction::Write) => self.data.copy_range(0, local, 0, len),
+                (_, Some(_), _) => {
+                    let mut stage = Vec::<u8>::with_capacity(len.min(PIECE));
+                    for piece in pieces(0..len, 1) {
+                        if direction == Direction::Write {
+                            local.pack(piece.start, stage.as_mut_ptr(), piece.len());
+                        }
+                        self.exchange(direction, piece.clone(), stage.as_mut_ptr())?;
+                        if direction == Direction::Read {
+                            local.unpack(piece.start, stage.as_ptr(), piece.len());
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Fetches packed bytes `range` into `result`, and combines `origin` into as many of them as it covers.
+    pub fn accumulate(
+        &self,
+        range: Range<usize>,
+        origin: &Buffer,
+        result: Option<&Buffer>,
+        reducer: &Reducer,
+    ) -> Result {
+        let (len, unit) = (range.len(), reducer.unit());
+        assert!(range.end <= self.data.len() && origin.len() <= len && origin.len().is_multiple_of(unit));
+        assert!(result.is_none_or(|result| len <= result.len()));
+        if let (Some(target), Some(from), None) = (self.data.contiguous(), origin.contiguous(), self.afar)
+            && origin.len() == len
+        {
+            // SAFETY: the lengths have just been checked.
+            unsafe { combine(self.control, target.add(range.start), len, from, result, reducer) };
+            return Ok(());
+        }
+        let room = len.min(PIECE + unit);
+        let (mut old, mut incoming) = (Vec::<u8>::with_capacity(room), Vec::<u8>::with_capacity(room));
+        let (old, incoming) = (old.as_mut_ptr(), incoming.as_mut_ptr());
+        let replaces = reducer.operator() == Some(Operator::Replace);
+        for piece in pieces(0..len, unit) {
+            let (start, changed) = (range.start + piece.start, piece.end.min(origin.len()).saturating_sub(piece.start));
+            // SAFETY: each stage holds a piece, and is filled before it is read.
+            unsafe {
+                if changed > 0 {
+                    origin.pack(piece.start, incoming, changed);
+                }
+                let _guard = self.control.guard();
+                if result.is_some() || !replaces {
+                    self.exchange(Direction::Read, start..start + piece.len(), old)?;
+                }
+                if !replaces {
+                    reducer.combine(incoming, old, incoming, changed);
+                }
+                if changed > 0 {
+                    self.exchange(Direction::Write, start..start + changed, incoming)?;
+                }
+                if let Some(result) = result {
+                    result.unpack(piece.start, old, piece.len());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores `new` if the data equals `expected`. `old` gets what it was.
+    pub fn swap(&self, new: &[u8], expected: &[u8], old: &mut [u8]) -> Result {
+        let len = self.data.len();
+        assert!(new.len() == len && old.len() == len);
+        let _guard = self.control.guard();
+        // SAFETY: both slices have the data's length, and a write only reads `new`.
+        unsafe {
+            self.exchange(Direction::Read, 0..len, old.as_mut_ptr())?;
+            if old == expected { self.exchange(Direction::Write, 0..len, new.as_ptr().cast_mut()) } else { Ok(()) }
+        }
+    }
+}
