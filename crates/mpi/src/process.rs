@@ -100,6 +100,10 @@ impl Process {
         PROCESS.get(held).get().ok_or_else(not_started)
     }
 
+    pub fn communicators(&self) -> usize {
+        self.contexts.borrow().len()
+    }
+
     pub(crate) fn users(&self) -> u32 {
         self.users.get()
     }

@@ -8,11 +8,11 @@ mod sources;
 mod suggest;
 mod values;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use sources::{Given, Origin, Sources};
 pub use suggest::{did_you_mean, nearest};
-pub use values::{Bytes, Interface, Interfaces, Launcher, Transport, Transports, Value};
+pub use values::{Bytes, Form, Interface, Interfaces, Launcher, Transport, Transports, Value};
 
 use crate::{Result, error};
 
@@ -24,7 +24,15 @@ pub struct Entry {
     pub help: &'static str,
     pub default: &'static str,
     pub value: String,
+    pub form: Form,
     pub origin: Origin,
+}
+
+impl Entry {
+    /// Whether it is in the launcher's part of the table.
+    pub fn is_launchers(&self) -> bool {
+        NAMES.iter().skip_while(|name| **name != "RAMPION_HOSTFILE").any(|name| *name == self.name)
+    }
 }
 
 macro_rules! settings {
@@ -67,6 +75,9 @@ settings! {
     pmix_library: Option<String> = "", "RAMPION_PMIX_LIBRARY";
     /// The private folder where MPI_Publish_name keeps names, if not ~/.rampion/names.
     names: Option<String> = "", "RAMPION_NAMES";
+    /// Seconds that MPI_Comm_connect waits for the server to accept; 0 waits for ever.
+    connect_timeout: u32 = "600", "RAMPION_CONNECT_TIMEOUT"
+        or "MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT" or "MPIR_CVAR_CH3_COMM_CONNECT_TIMEOUT";
     /// Print where ranks run, which transport joins them, and why the others were passed over.
     explain: bool = "false", "RAMPION_EXPLAIN";
     /// Print, as each rank finalizes, how many bytes it sent by each transport.
@@ -141,22 +152,52 @@ fn take<T: Value>(
         None => (default.to_owned(), Origin::Default),
     };
     let parsed = T::parse(value.trim()).map_err(|why| error!(Arg, "bad value {value:?} from {origin}: {why}"))?;
-    entries.push(Entry { name: names[0], help: help.trim_start(), default, value, origin });
+    entries.push(Entry { name: names[0], help: help.trim_start(), default, value, form: parsed.form(), origin });
     Ok(parsed)
+}
+
+static LOADED: OnceLock<Result<Settings>> = OnceLock::new();
+/// What the program itself has set, oldest first.
+static CHANGES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());
+
+fn changes() -> MutexGuard<'static, Vec<(&'static str, String)>> {
+    CHANGES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn read(changes: &[(&str, String)]) -> Result<Settings> {
+    let mut sources = Sources::from_variables(std::env::vars_os());
+    // Rampion's launcher has read the files on behalf of all its ranks.
+    if std::env::var_os(JOB_VARIABLE).is_none() {
+        sources.add_files()?;
+    }
+    changes.iter().for_each(|(name, value)| sources.add(name, value, Origin::Flag("MPI_T_cvar_write".to_owned())));
+    Settings::resolve(sources)
 }
 
 /// This process's settings, read on the first call. Joining a job calls it, so a bad value ends `MPI_Init`.
 pub fn load() -> Result<&'static Settings> {
-    static LOADED: OnceLock<Result<Settings>> = OnceLock::new();
-    let read = || {
-        let mut sources = Sources::from_variables(std::env::vars_os());
-        // Rampion's launcher has read the files on behalf of all its ranks.
-        if std::env::var_os(JOB_VARIABLE).is_none() {
-            sources.add_files()?;
-        }
-        Settings::resolve(sources)
-    };
-    LOADED.get_or_init(read).as_ref().map_err(Clone::clone)
+    LOADED.get_or_init(|| read(&changes())).as_ref().map_err(Clone::clone)
+}
+
+pub fn is_loaded() -> bool {
+    LOADED.get().is_some()
+}
+
+/// The entries that [`get`] would give now. Unlike that, it leaves them open to [`change`].
+pub fn preview() -> Vec<Entry> {
+    LOADED.get().cloned().unwrap_or_else(|| read(&changes())).unwrap_or_default().entries
+}
+
+/// Overrides a setting, unless the value is bad. Returns false if the settings have already been loaded.
+pub fn change(name: &'static str, value: &str) -> Result<bool> {
+    if is_loaded() {
+        return Ok(false);
+    }
+    let mut changes = changes();
+    let changed = [&changes[..], &[(name, value.to_owned())]].concat();
+    read(&changed)?;
+    *changes = changed;
+    Ok(true)
 }
 
 /// This process's settings; or the defaults, if [`load`] refuses them.

@@ -8,6 +8,18 @@ use super::did_you_mean;
 /// A type that a setting can have. The error says what is allowed.
 pub trait Value: Sized {
     fn parse(text: &str) -> Result<Self, String>;
+
+    fn form(&self) -> Form {
+        Form::Text
+    }
+}
+
+/// A value, as a tool sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Flag(bool),
+    Number(u32),
+    Text,
 }
 
 impl Value for String {
@@ -23,6 +35,10 @@ impl<T: Value> Value for Option<T> {
 }
 
 impl Value for bool {
+    fn form(&self) -> Form {
+        Form::Flag(*self)
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         match text.to_lowercase().as_str() {
             "1" | "true" | "yes" | "on" => Ok(true),
@@ -33,6 +49,10 @@ impl Value for bool {
 }
 
 impl Value for u32 {
+    fn form(&self) -> Form {
+        Form::Number(*self)
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| format!("expected a whole number from 0 to {}", u32::MAX))
     }

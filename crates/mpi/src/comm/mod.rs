@@ -8,7 +8,9 @@ pub use split_type::SplitType;
 
 use crate::context::Uses;
 use crate::topology::Topology;
-use crate::{Attributes, Context, Errhandler, Group, HasAttributes, Info, Likeness, Process, SendBuffer, Session};
+use crate::{
+    Attributes, Context, Errhandler, Event, Group, HasAttributes, Info, Likeness, Process, SendBuffer, Session,
+};
 use rampion_base::{Result, ensure, error};
 use rampion_coll::{Members, Team};
 use rampion_engine::{Engine, Peer};
@@ -63,7 +65,7 @@ impl Comm {
         let is_new = process.contexts.borrow_mut().insert(Context(team.context()));
         ensure!(is_new, Intern, "the new communicator's context, {:#x}, is that of a live one", team.context());
         guests_of(process, &team).for_each(|guest| process.engine().tie(process.job(), guest));
-        Ok(Rc::new(Self {
+        let comm = Rc::new(Self {
             engine: process.engine(),
             team,
             process,
@@ -76,7 +78,9 @@ impl Comm {
             hints: Info::default(),
             attributes: Attributes::default(),
             buffer: SendBuffer::default(),
-        }))
+        });
+        Event::CommCreated.raise(&comm);
+        Ok(comm)
     }
 
     pub fn process(&self) -> &'static Process {
@@ -192,6 +196,7 @@ impl Comm {
         self.delete_attributes()?;
         self.buffer.detach(self.engine);
         self.process.parents.borrow_mut().take_if(|parents| Rc::ptr_eq(parents, self));
+        Event::CommFreed.raise(self);
         Ok(())
     }
 

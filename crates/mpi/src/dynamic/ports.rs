@@ -13,7 +13,7 @@ use crate::{Comm, Context, Info, Process, Rank};
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use hashbrown::HashMap;
-use rampion_base::{Result, ensure, error};
+use rampion_base::{Result, ensure, error, settings};
 use rampion_datatype::Buffer;
 use rampion_engine::{Envelope, Status, until};
 use std::cell::{Cell, RefCell};
@@ -112,13 +112,14 @@ impl Process {
             seconds.ok_or_else(|| error!(InfoValue, "timeout is {text:?}, but it must be a number of seconds"))
         });
         let (patience, (port, card), secret) = (patience.transpose()?, parse(name)?, random_word()?);
+        let patience = patience.unwrap_or(Duration::from_secs(settings::get().connect_timeout.into()));
         let peer = self.engine().add_peer(self.job(), &card)?;
         post(self, peer, knocks(), [port, secret].map(u64::to_le_bytes).as_flattened());
         let server = Line::calling(self, peer, secret);
-        let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
+        let deadline = Instant::now().checked_add(patience).filter(|_| !patience.is_zero());
         let Some(is_open) = server.receive_by::<bool>(deadline)? else {
             server.send(&false);
-            return Err(error!(Port, "nobody accepted at the port within {:?}", patience.unwrap_or_default()));
+            return Err(error!(Port, "nobody accepted at the port within {patience:?}; see RAMPION_CONNECT_TIMEOUT"));
         };
         ensure!(is_open, Port, "the port has been closed");
         server.send(&true);
