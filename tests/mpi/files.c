@@ -311,6 +311,7 @@ CASE(user_representation, 2) {
 
 static int raised;
 static void count_error(MPI_File *file, int *code, ...) { (void)file, raised += *code != MPI_SUCCESS; }
+static void forgive(MPI_File *file, int *code, ...) { (void)file, *code = MPI_SUCCESS; }
 
 CASE(file_errors, 1, 3) {
     MPI_File file;
@@ -347,6 +348,10 @@ CASE(file_errors, 1, 3) {
     REFUSED(MPI_File_write(file, &size, 1, MPI_BYTE, MPI_STATUS_IGNORE), MPI_ERR_READ_ONLY);
     MUST(MPI_File_call_errhandler(file, MPI_ERR_IO));
     EXPECT(raised, 3);
+    /* A call returns the code as the handler left it. */
+    MPI_File_create_errhandler(forgive, &handler);
+    MPI_File_set_errhandler(file, handler), MPI_Errhandler_free(&handler);
+    MUST(MPI_File_set_size(file, 0));
     MUST(MPI_File_close(&file));
 }
 

@@ -138,13 +138,13 @@ fn raise(held: Held, abi: &'static Abi, function: &str, subject: Subject, error:
         Subject::None => None,
     };
     let message = format!("{function}: {error}");
-    let code = code.unwrap_or_else(|| codes::record(abi, &held, error.class(), message.clone()));
+    let mut code = code.unwrap_or_else(|| codes::record(abi, &held, error.class(), message.clone()));
     match reaction.unwrap_or_else(|| objects::reaction(abi, &held, named)) {
         Reaction::Abort => rampion_mpi::abort(&held, codes::class_of(abi, &held, code).unwrap_or(1), &message),
         Reaction::Return => {}
         Reaction::Call(handler, kind, id) => {
             drop(held);
-            handler.call(kind, id, code);
+            code = handler.call(kind, id, code);
         }
     }
     if requested { 0 } else { code }

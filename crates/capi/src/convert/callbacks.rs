@@ -275,8 +275,8 @@ impl ExtentFn {
 }
 
 impl ErrorFn {
-    /// The caller has let go of the lock. A C++ handler may throw through this.
-    pub(crate) fn call(self, kind: Kind, id: u32, mut code: i32) {
+    /// The caller has let go of the lock. A C++ handler may throw through this. Returns the code as the handler left it.
+    pub(crate) fn call(self, kind: Kind, id: u32, mut code: i32) -> i32 {
         let Self(function) = self;
         let mut handle = in_memory(function.abi.is_wide(kind), function.abi.handle(kind, id));
         // SAFETY: the standard makes the program pass a function of this type.
@@ -284,6 +284,7 @@ impl ErrorFn {
             let handler: unsafe extern "C-unwind" fn(*mut i64, *mut i32, ...) = std::mem::transmute(function.address);
             handler(&raw mut handle, &raw mut code, std::ptr::null::<u8>());
         }
+        code
     }
 }
 
