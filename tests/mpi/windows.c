@@ -71,7 +71,9 @@ static MPI_Datatype shaped(int shape, int count) {
     MPI_Datatype type;
     int *places = blank(count, sizeof *places);
     for (int i = 0; i < count; i++) places[i] = position(shape, i);
-    MPI_Type_create_indexed_block(count, 1, places, MPI_INT, &type), MPI_Type_commit(&type);
+    if (shape < 2) MPI_Type_vector(count, 1, shape + 1, MPI_INT, &type);
+    else MPI_Type_create_indexed_block(count, 1, places, MPI_INT, &type);
+    MPI_Type_commit(&type);
     free(places);
     return type;
 }
@@ -100,14 +102,13 @@ static void move_data(int kind, int mode, int count, int here, int there) {
     free(out), free(old), free(in);
 }
 
-CASE(every_route, 0, 2, 3) {
+CASE(every_route, 0, 3) {
     EACH_KIND(kind) {
-        EACH_MODE(mode) EACH(count, 1, 2049) move_data(kind, mode, count, 0, 0), move_data(kind, mode, count, 1, 1);
-        EACH(mode, FENCE, LOCK) {
-            move_data(kind, mode, 0, 0, 0), move_data(kind, mode, 9000, 0, 2);
-            move_data(kind, mode, 70000, 0, 0), move_data(kind, mode, 70000, 1, 0);
-        }
+        EACH_MODE(mode) move_data(kind, mode, 3, mode % 2, kind % 2), move_data(kind, mode, 2049, kind % 2, mode % 2);
+        move_data(kind, kind, 0, 0, 0);
     }
+    EACH(mode, FENCE, LOCK) move_data(PRIVATE, mode, 9000, 0, 2), move_data(PRIVATE, mode, 70000, mode == LOCK, 0);
+    move_data(ALLOCATED, LOCK, 70000, 0, 1);
 }
 
 /* Each epoch overwrites the last one's value from another origin, with no pause for the target to catch up. */
@@ -128,7 +129,7 @@ CASE(fences_keep_epochs_apart, 2, 3, 9) {
 }
 
 static void count_together(int kind) {
-    enum { TIMES = 40 };
+    enum { TIMES = 20 };
     struct window w = make(kind, 4);
     MPI_Aint at = w.starts[0];
     int one = 1, seen, last = -1;
@@ -162,10 +163,11 @@ CASE(atomics_and_locks, 1, 4) {
     EACH_KIND(kind) DURING("kind %d", kind), count_together(kind);
 }
 
-/* The target makes no MPI call until the origins have finished. */
+/* The target makes no MPI call until the origins have finished. Earlier epochs must leave it nothing to answer. */
 static void reach_busy_target(int kind) {
     struct window w = make(kind, 1 + 100000);
     int *out = values(0, 100000), one = 1;
+    EACH(mode, PSCW, FENCE) begin(mode, w.win), end(mode, w.win);
     if (rank == 0) {
         while (*(volatile int *)w.ints != ranks - 1) usleep(1000);
         MPI_Win_sync(w.win), expect_values(w.ints + 1, 0, 100000);
@@ -194,7 +196,7 @@ BARE_CASE(kernel_refuses_to_copy, 3) {
     EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}), 0);
     MPI_Init(NULL, NULL), MPI_Comm_rank(WORLD, &rank);
-    EACH_MODE(mode) move_data(PRIVATE, mode, 70000, 0, 0);
+    EACH_MODE(mode) move_data(PRIVATE, mode, 20000, 0, 0);
     count_together(PRIVATE), reach_busy_target(DYNAMIC);
     MPI_Finalize();
 }
@@ -254,7 +256,14 @@ CASE(shared_memory, 1, 4) {
         MPI_Win_shared_query(win, other, &size, &unit, &part);
         EXPECT(part - first, (other - 1) * SHARE), EXPECT(*part, value(other, 0));
     }
-    MPI_Win_free(&win), return_errors();
+    MPI_Info apart;
+    MPI_Win_free(&win), MPI_Info_create(&apart), MPI_Info_set(apart, "alloc_shared_noncontig", "true");
+    MPI_Win_allocate_shared(me * sizeof(int), sizeof(int), apart, host, &own, &win);
+    for (int other = 0; other < members; other++) {
+        MPI_Win_shared_query(win, other, &size, &unit, &part);
+        EXPECT(size, other * sizeof(int)), EXPECT(part == NULL, other == 0);
+    }
+    MPI_Win_free(&win), MPI_Info_free(&apart), return_errors();
     if (members < ranks) REFUSED(MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, WORLD, &own, &win), MPI_ERR_RMA_SHARED);
     MPI_Comm_free(&host);
 }

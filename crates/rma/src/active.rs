@@ -69,9 +69,16 @@ impl Window {
         outcome
     }
 
+    /// The target itself waits for a last word, so no later flush need ask about what went before.
+    fn conclude(&self, rank: usize, last_word: &Order) -> &Rc<Link> {
+        let link = self.order(rank, last_word);
+        link.vouch();
+        link
+    }
+
     fn exchange(&self) -> Result {
         let (me, size, tally) = (self.team().rank(), self.size(), &self.exposure.tally);
-        let sent = self.drain((me + 1..size).chain(0..me).map(|rank| self.order(rank, &Order::Fence)));
+        let sent = self.drain((me + 1..size).chain(0..me).map(|rank| self.conclude(rank, &Order::Fence)));
         self.engine().wait_until(|| tally.fences.get() == size - 1);
         tally.fences.set(0);
         sent.and(tally.take_outcome())
@@ -125,7 +132,7 @@ impl Window {
         fence(AcqRel);
         for &rank in self.opened.borrow().iter() {
             if self.is_served(rank) {
-                self.order(rank, &Order::Complete);
+                self.conclude(rank, &Order::Complete);
             } else {
                 self.signal(rank, Channel::Completed);
             }

@@ -29,13 +29,15 @@ pub struct Control {
     pub table: [AtomicU64; 2],
 }
 
-/// The lock of `MPI_Win_lock`. Writers queue by ticket, and readers get in between any two of them.
+/// The lock of `MPI_Win_lock`. Writers who find it taken queue by ticket, and readers get in between any two writers.
 #[derive(Default)]
 struct Lock {
     /// `WRITER`, plus the readers who hold the lock or will as soon as the writer leaves.
     holders: AtomicU32,
     next_ticket: AtomicU32,
     serving: AtomicU32,
+    /// Set once the first in the queue has run out of patience.
+    is_reserved: AtomicBool,
 }
 
 const WRITER: u32 = 1 << 31;
@@ -43,6 +45,10 @@ const WRITER: u32 = 1 << 31;
 /// How long a reader stands back for a queued writer. It must not do so for ever, as the readers that the writer is
 /// waiting for may be waiting for this one.
 const COURTESY: Duration = Duration::from_millis(10);
+
+/// How long the first writer in the queue lets newcomers go before it. Strict turns would leave the lock idle whenever
+/// the next writer is off its core.
+const PATIENCE: Duration = Duration::from_millis(1);
 
 const SPINS_BEFORE_YIELDING: u32 = 256;
 
@@ -101,17 +107,13 @@ impl Control {
     pub fn claim(&self, kind: LockKind) -> Claim<'_> {
         let stage = match kind {
             LockKind::Shared => Stage::Deferring(None),
-            LockKind::Exclusive => Stage::Queued(self.lock.0.next_ticket.fetch_add(1, Relaxed)),
+            LockKind::Exclusive => Stage::Arriving,
         };
         Claim { control: self, stage, waiter: None }
     }
 
     pub fn release(&self, kind: LockKind) {
-        let lock = &self.lock.0;
-        if kind == LockKind::Exclusive {
-            lock.serving.store(lock.serving.load(Relaxed).wrapping_add(1), Relaxed);
-        }
-        lock.holders.fetch_sub(if kind == LockKind::Exclusive { WRITER } else { 1 }, SeqCst);
+        self.lock.0.holders.fetch_sub(if kind == LockKind::Exclusive { WRITER } else { 1 }, SeqCst);
     }
 }
 
@@ -126,8 +128,10 @@ enum Stage {
     Deferring(Option<Instant>),
     /// A reader among the holders.
     Counted,
-    /// A writer, and its ticket.
-    Queued(u32),
+    /// A writer that has not tried yet.
+    Arriving,
+    /// A writer, its ticket, and since when it has been first.
+    Queued(u32, Option<Instant>),
 }
 
 impl Claim<'_> {
@@ -141,11 +145,25 @@ impl Claim<'_> {
     }
 
     fn advance(&mut self) -> bool {
-        let Lock { holders, next_ticket, serving } = &self.control.lock.0;
+        let Lock { holders, next_ticket, serving, is_reserved } = &self.control.lock.0;
+        let seize = || holders.load(Relaxed) == 0 && holders.compare_exchange(0, WRITER, SeqCst, Relaxed).is_ok();
         match &mut self.stage {
-            Stage::Queued(ticket) => {
-                let is_free = serving.load(Relaxed) == *ticket && holders.load(Relaxed) == 0;
-                is_free && holders.compare_exchange(0, WRITER, SeqCst, Relaxed).is_ok()
+            Stage::Arriving if !is_reserved.load(Relaxed) && seize() => true,
+            Stage::Arriving => {
+                self.stage = Stage::Queued(next_ticket.fetch_add(1, Relaxed), None);
+                self.advance()
+            }
+            Stage::Queued(ticket, _) if serving.load(Acquire) != *ticket => false,
+            Stage::Queued(ticket, _) if seize() => {
+                is_reserved.store(false, Relaxed);
+                serving.store(ticket.wrapping_add(1), Release);
+                true
+            }
+            Stage::Queued(_, since) => {
+                if !is_reserved.load(Relaxed) && since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+                    is_reserved.store(true, Relaxed);
+                }
+                false
             }
             Stage::Counted => holders.load(Acquire) & WRITER == 0,
             Stage::Deferring(since) => {
@@ -196,8 +214,21 @@ mod tests {
         let control = Control::default();
         assert!(control.claim(Shared).poll());
         let (mut writer, mut reader) = (control.claim(Exclusive), control.claim(Shared));
-        reader.poll();
+        assert!(!writer.poll());
+        let at_once = reader.poll();
         std::thread::sleep(COURTESY);
-        assert!(!writer.poll() && reader.poll());
+        assert!(!writer.poll() && (at_once || reader.poll()));
+    }
+
+    #[test]
+    fn newcomers_cannot_starve_a_writer() {
+        let control = Control::default();
+        assert!(control.claim(Exclusive).poll());
+        let mut writer = control.claim(Exclusive);
+        assert!(!writer.poll());
+        std::thread::sleep(PATIENCE);
+        assert!(!writer.poll());
+        control.release(Exclusive);
+        assert!(!control.claim(Exclusive).poll() && writer.poll());
     }
 }

@@ -233,3 +233,6 @@ impl Exposure {
         work.map(|(.., old)| old)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -32,7 +32,7 @@ pub struct Link {
     pending: RefCell<VecDeque<Pending>>,
     /// How many transfers have left `pending`.
     retired: Cell<u64>,
-    /// The bytes of orders that no reply, come or to come, vouches for.
+    /// The bytes of orders that a flush must have confirmed.
     unconfirmed: Cell<usize>,
     fault: RefCell<Option<Error>>,
 }
@@ -104,7 +104,7 @@ impl Link {
         self.track(self.team.engine().receive(Channel::Reply.from(&self.team, self.target), into), Some(len), storage);
     }
 
-    /// Notes that the reply to the last order will show that all before it have been carried out.
+    /// Notes that the orders so far need no confirmation.
     pub fn vouch(&self) {
         self.unconfirmed.set(0);
     }

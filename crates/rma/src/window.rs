@@ -52,6 +52,8 @@ pub(crate) struct Target {
     pub link: OnceCell<Rc<Link>>,
 }
 
+const _: () = assert!(size_of::<Target>() <= 64, "a window has one for each of its ranks");
+
 impl Target {
     pub fn new(facts: Description) -> Self {
         let (direct, standing, index, link) = Default::default();
@@ -152,7 +154,7 @@ impl Window {
     }
 
     /// For `MPI_Win_shared_query`; `None` is the first rank that has memory. A part is empty if the program cannot be
-    /// given loads and stores to it.
+    /// given loads and stores to it. An empty part is at null, unless it has its place among contiguous ones.
     pub fn shared_part(&self, rank: Option<usize>) -> Result<Part> {
         ensure!(
             self.flavor() != Flavor::Dynamic,
@@ -164,7 +166,7 @@ impl Window {
         let rank = rank.or_else(first).unwrap_or(0);
         let Description { size, unit, .. } = self.targets[rank].facts;
         self.is_shared.set(self.duty == Duty::None);
-        let base = if is_usable(&rank) { self.mapping(rank)? } else { None };
+        let base = if is_usable(&rank) && (size > 0 || self.whole.is_some()) { self.mapping(rank)? } else { None };
         Ok(Part { base: base.unwrap_or_default(), size: base.map_or(0, |_| size), unit })
     }
 
