@@ -77,8 +77,9 @@ impl Build {
         symlink(Abi::Standard.soname(), vacant(&lib.join("libmpi_abi.so"))?)?;
         // A linker script, so that `-lmpi` matches mpi.h, while mpi4py fails to open it and goes on to libmpi.so.12.
         write(&lib.join("libmpi.so"), &format!("INPUT({})\n", Abi::Standard.soname()))?;
-        for name in ["rampion", "mpi", "mpi-c", "mpi-cxx"] {
+        for name in ["rampion", "mpi", "mpi-c", "mpi-cxx", "mpi-fort"] {
             let text = include_str!("mpi.pc.in").replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+            let text = text.replace("@FORTRAN@", if name == "mpi-fort" { "-lrampion_fortran " } else { "" });
             write(&lib.join(format!("pkgconfig/{name}.pc")), &text)?;
         }
         Ok(())

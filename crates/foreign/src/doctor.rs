@@ -44,7 +44,7 @@ fn read_listing<'a>(lib: &Path, listing: &'a str) -> (Diagnosis, Vec<&'a Path>) 
     for line in listing.lines().map(str::trim) {
         if let Some((name, file)) = line.strip_prefix("undefined symbol: ").and_then(|rest| rest.split_once("\t(")) {
             // A plug-in also imports from the program that opens it.
-            if name.contains("MPI") || name.contains("mpi_") && !name.contains("compi") || name.starts_with("opal_") {
+            if belongs_to_mpi(name) {
                 faults.push(format!("{} imports {name}, which nothing provides", file.trim_end_matches(')')));
             }
         } else if let Some(name) = line.strip_suffix(" => not found") {
@@ -66,6 +66,13 @@ fn read_listing<'a>(lib: &Path, listing: &'a str) -> (Diagnosis, Vec<&'a Path>) 
         faults.push("its parts were built for different MPIs, whose handles do not mix".to_owned());
     }
     (diagnosis, others)
+}
+
+/// In C, in Fortran or in C++'s namespace `MPI`.
+fn belongs_to_mpi(symbol: &str) -> bool {
+    let name = symbol.trim_start_matches('_').to_lowercase();
+    let starts = ["mpi_", "mpix_", "mpir_", "ompi_", "opal_", "zn3mpi", "znk3mpi", "ztvn3mpi", "ztin3mpi"];
+    starts.iter().any(|start| name.trim_start_matches('p').starts_with(start))
 }
 
 fn abi_of(file: &str) -> Option<&'static str> {
