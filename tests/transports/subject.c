@@ -1,6 +1,8 @@
-/* The program that tests/scripts/transports and transports-across-hosts run. */
+/* The program that the scripts on transports and fabrics run. */
 #include "../mpi/cases.h"
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -34,6 +36,69 @@ CASE(everyone, 2) {
     }
 }
 
+/* Both ranks stream a window of messages at once, at every power of two, as osu_bibw does. */
+CASE(both_ways, 2) {
+    enum { LONGEST = 1 << 20, WINDOW = 64 };
+    int *out = values(rank, LONGEST);
+    MPI_Request requests[2 * WINDOW];
+    for (int count = 1; count <= LONGEST; count *= 2) {
+        int window = count <= 2 * LONGEST / WINDOW ? WINDOW : 2, *in = blank((size_t)window * count, sizeof *in);
+        for (int i = 0; i < window; i++) MPI_Irecv(in + i * count, count, MPI_INT, !rank, 0, WORLD, requests + i);
+        for (int i = 0; i < window; i++) MPI_Isend(out, count, MPI_INT, !rank, 0, WORLD, requests + window + i);
+        MPI_Waitall(2 * window, requests, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < window; i++) EXPECT(in[i * count], value(!rank, 0));
+        expect_values(in + (window - 1) * count, !rank, count);
+        free(in);
+    }
+}
+
+/* Long messages from new pages at an old address, and ones that cannot be read in one piece. */
+CASE(long_messages, 2) {
+    enum { COUNT = 100000, BYTES = 2 * COUNT * sizeof(int) };
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced), MPI_Type_commit(&spaced);
+    return_errors();
+    int *data = NULL, cancelled, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    for (int round = 0; round < 6; round++) {
+        data = mmap(data, BYTES, PROT_READ | PROT_WRITE, flags | (data ? MAP_FIXED : 0), -1, 0);
+        int stride = round == 3 ? 2 : 1, room = round == 4 ? COUNT / 2 : COUNT;
+        if (rank == 0) {
+            for (int i = 0; i < COUNT; i++) data[i] = value(round, i);
+            MPI_Request request;
+            MPI_Status status;
+            MPI_Isend(data, COUNT, MPI_INT, 1, 1, WORLD, &request), MPI_Cancel(&request), MPI_Wait(&request, &status);
+            MPI_Test_cancelled(&status, &cancelled), EXPECT(cancelled, 1);
+            MUST(MPI_Send(data, COUNT, MPI_INT, 1, 0, WORLD));
+        } else {
+            int code = MPI_Recv(data, room, stride == 2 ? spaced : MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            REFUSED(code, room < COUNT ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+            for (int i = 0; i < room; i++) EXPECT(data[stride * i], value(round, i));
+            EXPECT(data[stride * room - (stride - 1)], 0);
+        }
+    }
+}
+
+static void ignore(int signal) { (void)signal; }
+
+/* MPI_Init leaves the program's handlers, and loads the libraries in $LOADED and no others. */
+BARE_CASE(untouched, 2) {
+    struct sigaction action = {.sa_handler = ignore};
+    EACH(signal, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGINT, SIGTERM, SIGHUP) sigaction(signal, &action, NULL);
+    MPI_Init(NULL, NULL), MPI_Comm_rank(WORLD, &rank);
+    ring();
+    EACH(signal, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGINT, SIGTERM, SIGHUP) {
+        sigaction(signal, NULL, &action);
+        EXPECT(action.sa_handler == ignore, 1);
+    }
+    MPI_Finalize();
+    static char maps[1 << 20];
+    fread(maps, 1, sizeof maps - 1, fopen("/proc/self/maps", "r"));
+    EACH(which, 0, 1) {
+        const char *library = which ? "libucp" : "libfabric";
+        EXPECT(!strstr(maps, library), !strstr(getenv("LOADED"), library));
+    }
+}
+
 /* Neither rank calls MPI again until the data is there. */
 CASE(computing, 2) {
     enum { LONG = 8 << 20, BURST = 40 };
@@ -54,6 +119,13 @@ CASE(computing, 2) {
         for (int i = 0, got; i < BURST; i++) MPI_Recv(&got, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE), EXPECT(got, i);
         touch("burst");
     }
+}
+
+/* One job, as a fabric is slow to open. Rank 1 ends well before rank 0. */
+CASE(fabric, 2) {
+    if (rank == 0) unlink("long"), unlink("burst");
+    both_ways(), long_messages(), computing();
+    if (rank == 0) usleep(100000);
 }
 
 /* The ranks wait in MPI, connected or not, until the file "go" appears. */

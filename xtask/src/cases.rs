@@ -47,6 +47,22 @@ const PLACEMENTS: &[Placement] = &[
         env: &[],
         fewest_ranks: 3,
     },
+    Placement {
+        name: "ofi",
+        abis: &[Abi::Standard],
+        wrapper: &["tests/cluster/hosts", "1"],
+        flags: &["--transport", "ofi"],
+        env: &[("RAMPION_OFI_PROVIDER", "tcp")],
+        fewest_ranks: 2,
+    },
+    Placement {
+        name: "ucx",
+        abis: &[Abi::Standard],
+        wrapper: &["tests/cluster/hosts", "1"],
+        flags: &["--transport", "ucx"],
+        env: &[("UCX_TLS", "tcp")],
+        fewest_ranks: 2,
+    },
     // Add others above this line.
 ];
 

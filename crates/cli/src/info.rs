@@ -27,8 +27,13 @@ pub fn report(arguments: &[OsString]) -> Result<String> {
 }
 
 impl Info {
-    fn state_of(&self, transport: Transport) -> &'static str {
-        if self.settings.transport.allows(transport) { "allowed" } else { "excluded" }
+    fn state_of(&self, transport: Transport) -> String {
+        match rampion_transport::survey(transport, self.settings) {
+            _ if !self.settings.transport.allows(transport) => "excluded".to_owned(),
+            Ok(details) if details.is_empty() => "usable".to_owned(),
+            Ok(details) => format!("usable: {details}"),
+            Err(reason) => format!("unused: {reason}"),
+        }
     }
 
     fn groups(&self, level: Level) -> Vec<String> {

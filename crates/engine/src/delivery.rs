@@ -39,6 +39,10 @@ impl Sink for Exchange {
         self.filled(from, incoming, bytes);
         self.appetite_after(incoming, bytes)
     }
+
+    fn read_ended(&mut self, from: Peer, token: u32, succeeded: bool) {
+        self.on_read_ended(from, token, succeeded);
+    }
 }
 
 impl Exchange {
@@ -68,7 +72,7 @@ impl Exchange {
                 }
             }
             Kind::Received | Kind::Recalled => {
-                if let Some(offered) = self.offered.remove(&token) {
+                if let Some(offered) = self.take_offered(token) {
                     self.operations[offered.id].status.cancelled = kind == Kind::Recalled;
                     self.complete(offered.id);
                 }

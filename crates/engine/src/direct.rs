@@ -21,6 +21,8 @@ const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
 pub enum Copy {
     Fetch { from: Peer, token: u32, offer: Offer, on_loan: bool },
     Assist { token: u32, invitation: Invitation },
+    Read { from: Peer, token: u32, offer: Offer },
+    Conceal { to: Peer, token: u32 },
 }
 
 /// Where a receiver can copy `data` from, if that is the quickest way.
@@ -34,6 +36,8 @@ impl Exchange {
         match copy {
             Copy::Fetch { from, token, offer, on_loan } => self.fetch(transports, from, token, offer, on_loan),
             Copy::Assist { token, invitation } => self.assist(transports.neighbours(), token, invitation),
+            Copy::Read { from, token, offer } => self.read(transports, from, token, offer),
+            Copy::Conceal { to, token } => transports.conceal(to, token),
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Exchange {
     pub lending: bool,
     /// Our receives that wait for an offer's data, by sender and token.
     pub awaited: HashMap<(Peer, u32), Awaited>,
+    /// Our reads across a fabric, each with the answer that follows it.
+    pub reading: HashMap<(Peer, u32), Kind>,
     /// Bytes buffered for senders that had no credit.
     pub granted: usize,
     /// The peers that have a backlog.

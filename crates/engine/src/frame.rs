@@ -5,17 +5,18 @@
 //! longer, streamed          Offer ─▶   ◀─ Stream   Data ─▶
 //! longer, copied directly   Offer ─▶   ◀─ Received
 //! longer, copied by both    Offer ─▶   ◀─ Invite   ◀─ Received   Helped ─▶
+//! longer, read remotely     Offer ─▶   (read)   ◀─ Received
 //! ```
 //! A frame's token is the sender's number for the message in question.
 
 use crate::envelope::Envelope;
 use bytemuck::{Pod, Zeroable};
-use rampion_transport::{Header, Place};
+use rampion_transport::{Handle, Header, Place};
 
 /// A standard send up to this long needs no receiver. It is the largest of the peers' default limits.
 pub const EAGER_LIMIT: usize = 64 << 10;
 
-/// Across a network, one up to this long goes unasked too while there is credit, which saves a round trip.
+/// Across a network, one up to this long that cannot be read goes unasked while there is credit, to save a round trip.
 pub const NETWORK_EAGER_LIMIT: usize = 256 << 10;
 
 /// How many bytes a sender may leave unreceived at one peer without asking.
@@ -62,9 +63,11 @@ impl Kind {
 #[repr(C)]
 pub struct Offer {
     pub length: u64,
-    /// Zero if the data can only be streamed.
+    /// Zero unless a neighbour can copy the data.
     pub place: Place,
     pub epoch: u64,
+    /// How to read it across a fabric, if it is exposed.
+    pub handle: Handle,
 }
 
 /// Asks the sender to write part of the message while the receiver reads the rest.

@@ -20,6 +20,7 @@ mod link;
 mod operation;
 mod queue;
 mod receive;
+mod remote;
 mod send;
 mod task;
 mod wait;
@@ -203,7 +204,12 @@ impl Engine {
         if matches!(stage(), Stage::Posted(_)) {
             self.cancel(&ticket);
         }
+        let recalled = self.end_exposure(&ticket);
         self.change(|exchange| {
+            if let Some((to, outgoing)) = recalled {
+                exchange.operations[ticket.0].stage = Stage::Queued(to);
+                exchange.enqueue(to, outgoing);
+            }
             let operation = &mut exchange.operations[ticket.0];
             if matches!(operation.stage, Stage::Queued(_) | Stage::Offered(_) | Stage::Leaving) {
                 let original = operation.own_storage(operation.buffer.len());
@@ -219,7 +225,7 @@ impl Engine {
     /// Whether everything sent has left, and everything matched has come.
     pub fn is_quiet(&self) -> bool {
         let exchange = &self.state.borrow().exchange;
-        exchange.behind.is_empty() && exchange.awaited.is_empty()
+        exchange.behind.is_empty() && exchange.awaited.is_empty() && exchange.reading.is_empty()
     }
 }
 

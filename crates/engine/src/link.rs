@@ -8,16 +8,16 @@ use std::collections::VecDeque;
 
 pub enum Payload {
     /// The first `len` bytes of `words`.
-    Control { words: [u64; 4], len: usize },
+    Control { words: [u64; 5], len: usize },
     /// An operation's buffer.
     Data(Id),
 }
 
 impl Payload {
-    pub const NONE: Self = Self::Control { words: [0; 4], len: 0 };
+    pub const NONE: Self = Self::Control { words: [0; 5], len: 0 };
 
     pub fn control(value: impl bytemuck::Pod) -> Self {
-        let (mut words, bytes) = ([0; 4], bytemuck::bytes_of(&value));
+        let (mut words, bytes) = ([0; 5], bytemuck::bytes_of(&value));
         bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Self::Control { words, len: bytes.len() }
     }

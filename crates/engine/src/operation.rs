@@ -22,7 +22,7 @@ pub enum Stage {
     Posted(Position),
     /// A receive whose data is coming.
     Filling,
-    /// A receive whose sender is writing to the buffer itself.
+    /// A receive whose sender, or a fabric, is writing to the buffer itself.
     Assisted,
     /// A send of which nothing has left.
     Queued(Peer),

@@ -7,7 +7,7 @@ use crate::frame::{CREDIT, Kind, Offer, charge};
 use crate::link::Incoming;
 use crate::operation::{Fate, Id, Stage};
 use rampion_datatype::Buffer;
-use rampion_transport::{Header, Peer, SHORT};
+use rampion_transport::{Handle, Header, Peer, SHORT};
 
 /// How much a rank buffers, over all senders, beyond their credit.
 const GRANT_LIMIT: usize = 64 << 20;
@@ -159,7 +159,9 @@ impl Exchange {
 
     fn accept(&mut self, id: Id, from: Peer, kind: Kind, token: u32, offer: Offer) {
         self.awaited.insert((from, token), Awaited { id, assisted: false });
-        if offer.place.0 == 0 {
+        if offer.handle != Handle::NONE {
+            self.copies.push_back(Copy::Read { from, token, offer });
+        } else if offer.place.0 == 0 {
             self.answer(from, Kind::Stream, token);
         } else {
             self.copies.push_back(Copy::Fetch { from, token, offer, on_loan: kind == Kind::Loan });
@@ -193,8 +195,12 @@ impl Exchange {
         let found = self.unexpected.iter().find(|(_, _, it)| (it.from, it.token) == (from, token) && recallable(it));
         let Some((position, ..)) = found else { return };
         let arrival = self.unexpected.remove(position);
-        if let Body::Held(holder) = arrival.body {
-            self.destine(holder, Fate::Dropped);
+        match arrival.body {
+            Body::Held(holder) => self.destine(holder, Fate::Dropped),
+            Body::WithSender(offer) if offer.handle != Handle::NONE => {
+                return self.copies.push_back(Copy::Read { from, token, offer });
+            }
+            Body::WithSender(_) | Body::Short(_) => {}
         }
         if arrival.kind == Kind::SynchronousMessage {
             self.refund(from, arrival.status.bytes);

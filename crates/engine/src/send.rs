@@ -7,7 +7,7 @@ use crate::frame::{EAGER_LIMIT, Kind, NETWORK_EAGER_LIMIT, Offer, charge};
 use crate::link::{Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
-use rampion_transport::{Cursor, Header, Peer, Place, Sent, Transports};
+use rampion_transport::{Cursor, Handle, Header, Peer, Place, Sent, Transports};
 
 /// A send that waits for its receiver.
 #[derive(Clone, Copy)]
@@ -16,6 +16,8 @@ pub struct Offered {
     pub to: Peer,
     pub envelope: Envelope,
     pub kind: Kind,
+    /// Whether the receiver has a handle on the data.
+    pub exposed: bool,
 }
 
 impl Exchange {
@@ -119,16 +121,22 @@ impl Exchange {
     /// Chooses a message's protocol, and returns its first frame.
     fn decide(
         &mut self,
-        transports: &Transports,
+        transports: &mut Transports,
         to: Peer,
         id: Id,
         envelope: Envelope,
         mode: Mode,
     ) -> (Header, Payload) {
+        let mut exposure = None;
+        if self.operations[id].buffer.len() > EAGER_LIMIT {
+            // SAFETY: the offer below hands the handle over, and the send lasts until its receiver has read or declined.
+            exposure = unsafe { transports.expose(to, self.free_token(), &self.operations[id].buffer) };
+        }
         let (neighbours, data) = (transports.neighbours(), &self.operations[id].buffer);
         let (length, place) = (data.len(), direct::lend(neighbours, to, data));
         let credit = &mut self.links.to(to).credit;
         let kind = match (mode, *credit >= charge(length), place) {
+            _ if exposure.is_some() => Kind::Offer,
             (Mode::Standard, true, _) if length <= NETWORK_EAGER_LIMIT && neighbours.find(to).is_none() => {
                 Kind::Message
             }
@@ -146,28 +154,32 @@ impl Exchange {
             self.operations[id].stage = Stage::Leaving;
             return (kind.header(envelope, 0), Payload::Data(id));
         }
-        let header = kind.header(envelope, self.offer(Offered { id, to, envelope, kind }));
+        let header = kind.header(envelope, self.offer(Offered { id, to, envelope, kind, exposed: exposure.is_some() }));
         if kind == Kind::SynchronousMessage {
             return (header, Payload::Data(id));
         }
         self.lending |= kind == Kind::Loan;
         let epoch = neighbours.epoch(neighbours.me());
-        (header, Payload::control(Offer { length: length as u64, place: place.unwrap_or(Place(0)), epoch }))
+        let (place, handle) = (place.unwrap_or(Place(0)), exposure.unwrap_or(Handle::NONE));
+        (header, Payload::control(Offer { length: length as u64, place, epoch, handle }))
+    }
+
+    /// The token that the next offer will get.
+    fn free_token(&self) -> u32 {
+        let mut tokens = (1..).map(|step| self.last_token.wrapping_add(step));
+        tokens.find(|token| !self.offered.contains_key(token)).expect("there are fewer sends than tokens")
     }
 
     fn offer(&mut self, offered: Offered) -> u32 {
-        loop {
-            self.last_token = self.last_token.wrapping_add(1);
-            if self.offered.try_insert(self.last_token, offered).is_ok() {
-                self.operations[offered.id].stage = Stage::Offered(self.last_token);
-                return self.last_token;
-            }
-        }
+        self.last_token = self.free_token();
+        self.offered.insert(self.last_token, offered);
+        self.operations[offered.id].stage = Stage::Offered(self.last_token);
+        self.last_token
     }
 
     /// Sends an offer's data through the transport, unless that is under way.
     pub fn stream(&mut self, token: u32) {
-        if let Some(Offered { id, to, .. }) = self.offered.remove(&token) {
+        if let Some(Offered { id, to, .. }) = self.take_offered(token) {
             self.operations[id].stage = Stage::Leaving;
             self.enqueue_frame(to, Kind::Data.header(Envelope::default(), token), Payload::Data(id));
         }

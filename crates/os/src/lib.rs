@@ -3,6 +3,7 @@
 pub mod cross_memory;
 pub mod lock;
 pub mod memory;
+pub mod signals;
 pub mod thread;
 
 pub mod affinity;

@@ -31,6 +31,18 @@ pub enum Sent {
     Retry,
 }
 
+/// How a peer on a fabric reads memory that its owner has exposed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Handle {
+    pub(crate) address: u64,
+    pub(crate) key: u64,
+}
+
+impl Handle {
+    pub const NONE: Self = Self { address: u64::MAX, key: 0 };
+}
+
 /// Whether the receiver would like more frames in this poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Appetite {
@@ -52,6 +64,9 @@ pub trait Sink {
 
     /// `bytes` have been written at the landing.
     fn landed(&mut self, from: Peer, bytes: usize) -> Appetite;
+
+    /// A [read](crate::Transports::read) is over. A sink whose owner starts none needs nothing here.
+    fn read_ended(&mut self, _from: Peer, _token: u32, _succeeded: bool) {}
 }
 
 /// A failure that no operation can be blamed for.

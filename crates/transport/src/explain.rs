@@ -8,9 +8,12 @@ const NAMES_SHOWN: usize = 6;
 
 /// Parties that can open the same transports, for the same reasons.
 fn alike(parties: &[Party]) -> Vec<Vec<&Party>> {
+    fn likeness(party: &Party) -> impl PartialEq {
+        (&party.offer.refusals, &party.offer.provider)
+    }
     let mut groups = Vec::<Vec<&Party>>::new();
     for party in parties {
-        match groups.iter_mut().find(|group| group[0].offer.refusals == party.offer.refusals) {
+        match groups.iter_mut().find(|group| likeness(group[0]) == likeness(party)) {
             Some(group) => group.push(party),
             None => groups.push(vec![party]),
         }
@@ -33,7 +36,8 @@ pub fn report(parties: &[Party]) -> String {
     let mut add = |place: String, one: &Party, other: &Party| {
         let best = one.best_to(other).ok();
         let passed_over = one.passed_over(other, best, "\n    not ");
-        report += &format!("\n  {place}: {}{passed_over}", best.map_or("none", Transport::name));
+        let provider = if best == Some(Transport::Ofi) { format!(" ({})", one.offer.provider) } else { String::new() };
+        report += &format!("\n  {place}: {}{provider}{passed_over}", best.map_or("none", Transport::name));
     };
     for (index, group) in groups.iter().enumerate() {
         if let Some(shared) = group.iter().find(|party| party.ranks > 1) {
@@ -84,9 +88,9 @@ mod tests {
         let offer = |host: u8| {
             let refusals = Transport::ALL.map(|it| (it > Transport::Tcp).then_some(Refusal::Unsupported));
             let site = Site { stack: [host; 16], addresses: vec![[10, 0, 0, host].into()] };
-            let mut offer = Offer { refusals, site, hardware: Vec::new() };
+            let mut offer = Offer { refusals, site, ..Offer::default() };
             change(host, &mut offer);
-            [offer.encode(1), offer.encode(2)]
+            [1, 2].map(|contact| offer.encode(&Transport::ALL.map(|_| vec![contact])))
         };
         let names = (0..hosts).map(|host| format!("n{host}")).collect();
         let runs: Vec<_> = (0..hosts.into()).map(|host| (host, 2)).collect();

@@ -4,25 +4,32 @@
 //! one transport. Once they are open, nothing here blocks, calls back into a registry or knows what a frame means.
 //!
 //! - A job that shared memory serves whole opens no socket and waits for no other rank.
-//! - No byte from a network is trusted before its sender has proved the key.
+//! - No byte from a network is trusted before its sender has proved the key, or on a fabric shown a stamp made from it.
+//! - A fabric's library is loaded only if the hardware or the user calls for it, and is never unloaded.
 //! - Once a [`Lookout`] is posted, a quiet network adds no system call to a poll.
 
 mod bell;
 mod contract;
 mod explain;
+mod fabric;
 mod lookout;
+mod negotiate;
 mod network;
 mod offer;
+mod ofi;
+mod probe;
 mod select;
 mod shm;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod sync;
 mod tcp;
+mod ucx;
 
 pub use bell::{Armed, Bell, News};
-pub use contract::{Appetite, Cursor, Fault, Header, OnFault, Peer, SHORT, Sent, Sink};
+pub use contract::{Appetite, Cursor, Fault, Handle, Header, OnFault, Peer, SHORT, Sent, Sink};
 pub use lookout::{Lookout, Sighting};
+pub use probe::survey;
 pub use rampion_os::cross_memory::Direction;
 pub use shm::{Block, Neighbour, Neighbours, Place};
 pub use tcp::network_stack;
@@ -83,6 +90,30 @@ impl Transports {
             self.shared_bytes += payload.len() as u64;
         }
         sent
+    }
+
+    /// Lets a peer read `data` without a frame, if its transport can. `token` differs from those of other exposures.
+    ///
+    /// # Safety
+    /// The peer must `read` the handle exactly once, and the data must stay readable until that has ended.
+    pub unsafe fn expose(&mut self, to: Peer, token: u32, data: &Buffer) -> Option<Handle> {
+        let start = data.contiguous().filter(|_| self.neighbours().find(to).is_none())?;
+        // SAFETY: the caller's promise.
+        unsafe { self.networks.fabric_to(to)?.expose(to, token, std::ptr::slice_from_raw_parts(start, data.len())) }
+    }
+
+    /// Ends an exposure whose read has ended.
+    pub fn conceal(&mut self, to: Peer, token: u32) {
+        self.networks.fabric_to(to).expect("only a fabric exposes").conceal(token);
+    }
+
+    /// Reads all that a peer has exposed, or with an empty target declines it. A poll tells the sink when it has ended.
+    ///
+    /// # Safety
+    /// The target is writable until then.
+    pub unsafe fn read(&mut self, from: Peer, token: u32, handle: Handle, target: *mut [u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.networks.fabric_to(from).expect("only a fabric exposes").read(from, token, handle, target) };
     }
 
     /// Sends the frames that are being held back.

@@ -1,6 +1,7 @@
-//! The transports that reach other hosts. Another kind is a variant here, and a probe in `select`.
+//! The transports that reach other hosts. Another kind is a variant here, and an opener in `select`.
 
 use crate::contract::{Cursor, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
+use crate::fabric::Fabric;
 use crate::lookout::{Attention, Lookout};
 use crate::tcp::Tcp;
 use rampion_base::settings::Transport;
@@ -12,6 +13,8 @@ use std::time::Instant;
 
 pub enum Network {
     Tcp(Box<Tcp>),
+    /// libfabric or UCX.
+    Fabric(Box<Fabric>),
     #[cfg(feature = "sim")]
     Sim(crate::sim::Sim),
 }
@@ -21,6 +24,7 @@ macro_rules! real {
     ($network:expr, $it:ident => $call:expr) => {
         match $network {
             Network::Tcp($it) => $call,
+            Network::Fabric($it) => $call,
             #[cfg(feature = "sim")]
             Network::Sim(_) => Default::default(),
         }
@@ -31,6 +35,7 @@ impl Network {
     pub fn kind(&self) -> Option<Transport> {
         match self {
             Self::Tcp(_) => Some(Transport::Tcp),
+            Self::Fabric(fabric) => Some(fabric.kind()),
             #[cfg(feature = "sim")]
             Self::Sim(_) => None,
         }
@@ -39,6 +44,7 @@ impl Network {
     fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         match self {
             Self::Tcp(tcp) => tcp.send(to, header, payload, cursor),
+            Self::Fabric(fabric) => fabric.send(to, header, payload, cursor),
             #[cfg(feature = "sim")]
             Self::Sim(sim) => sim.send(to, header, payload, cursor),
         }
@@ -47,6 +53,7 @@ impl Network {
     fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         match self {
             Self::Tcp(tcp) => tcp.poll(sink, now, thorough),
+            Self::Fabric(fabric) => fabric.poll(sink, now, thorough),
             #[cfg(feature = "sim")]
             Self::Sim(sim) => sim.poll(sink),
         }
@@ -110,9 +117,21 @@ impl Networks {
         Ok(self.attention.insert(attention).lookout.clone())
     }
 
+    fn route_to(&self, peer: Peer) -> usize {
+        self.routes.get(peer.0 as usize).map_or(self.open.len() - 1, |&route| route.into())
+    }
+
+    /// The fabric that serves a peer, if one does. The next poll will ask it.
+    pub fn fabric_to(&mut self, peer: Peer) -> Option<&mut Fabric> {
+        let route = self.route_to(peer);
+        let Network::Fabric(fabric) = &mut self.open[route].0 else { return None };
+        self.attention.iter_mut().for_each(Attention::note_traffic);
+        Some(fabric)
+    }
+
     #[inline(never)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
-        let route = self.routes.get(to.0 as usize).map_or(self.open.len() - 1, |&route| route.into());
+        let route = self.route_to(to);
         let ((network, carried), before) = (&mut self.open[route], *cursor);
         let sent = network.send(to, header, payload, cursor);
         *carried += if sent == Sent::Done { payload.len() as u64 } else { 0 };

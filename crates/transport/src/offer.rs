@@ -9,13 +9,15 @@ use std::collections::HashMap;
 use std::fmt;
 
 /// The best first.
-const PREFERENCE: [Transport; 5] =
+pub const PREFERENCE: [Transport; 5] =
     [Transport::Shm, Transport::Ucx, Transport::Ofi, Transport::Ethernet, Transport::Tcp];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Refusal {
     Excluded,
     Unsupported,
+    /// UCX has opened, and serves every rank that libfabric could.
+    Deferred,
     Failed(String),
 }
 
@@ -24,6 +26,7 @@ impl fmt::Display for Refusal {
         formatter.write_str(match self {
             Self::Excluded => "excluded by RAMPION_TRANSPORT or its --transport or --mca form",
             Self::Unsupported => "not in this build of Rampion",
+            Self::Deferred => "left unopened beside ucx",
             Self::Failed(reason) => reason,
         })
     }
@@ -35,17 +38,22 @@ pub struct Offer {
     /// By transport.
     pub refusals: [Option<Refusal>; Transport::ALL.len()],
     pub site: Site,
+    /// libfabric's provider, if one is open.
+    pub provider: String,
     /// The fast network devices that are up.
     pub hardware: Vec<String>,
 }
+
+/// By transport, what leads to one rank, such as its port.
+pub type Contacts = [Vec<u8>; Transport::ALL.len()];
 
 impl Offer {
     pub fn refusal(&self, transport: Transport) -> Option<&Refusal> {
         self.refusals[transport as usize].as_ref()
     }
 
-    pub fn encode(&self, tcp_port: u16) -> Vec<u8> {
-        postcard::to_stdvec(&(self, tcp_port)).expect("an offer is plain data")
+    pub fn encode(&self, contacts: &Contacts) -> Vec<u8> {
+        postcard::to_stdvec(&(self, contacts)).expect("an offer is plain data")
     }
 }
 
@@ -60,8 +68,8 @@ pub struct Party {
 /// The whole job's offers.
 pub struct Offers {
     pub parties: Vec<Party>,
-    /// By rank: an index into `parties`, and the TCP port.
-    pub ranks: Vec<(usize, u16)>,
+    /// By rank: an index into `parties`, and its contacts.
+    pub ranks: Vec<(usize, Contacts)>,
 }
 
 impl Offers {
@@ -69,13 +77,14 @@ impl Offers {
         let (mut parties, mut ranks, mut known) = (Vec::new(), Vec::with_capacity(table.len()), HashMap::new());
         for (rank, bytes) in (0..).zip(table) {
             let attempt = format_args!("rank {rank} seems to run another version of Rampion");
-            let (offer, port): (Offer, u16) = postcard::from_bytes(bytes).or_fail(ErrorClass::Other, attempt)?;
+            let (offer, contacts): (Offer, Contacts) =
+                postcard::from_bytes(bytes).or_fail(ErrorClass::Other, attempt)?;
             let party = *known.entry((hosts.host_of(rank), offer)).or_insert_with_key(|&(host, ref offer)| {
                 parties.push(Party { host, name: hosts.name(host).to_owned(), offer: offer.clone(), ranks: 0 });
                 parties.len() - 1
             });
             parties[party].ranks += 1;
-            ranks.push((party, port));
+            ranks.push((party, contacts));
         }
         Ok(Self { parties, ranks })
     }
@@ -92,6 +101,10 @@ impl Party {
             (Some(mine), _) => Some(format!("on {}, {mine}", self.name)),
             (_, Some(theirs)) => Some(format!("on {}, {theirs}", other.name)),
             _ if transport == Transport::Tcp => self.tcp_obstacle(other).or_else(|| other.tcp_obstacle(self)),
+            _ if transport == Transport::Ofi && self.offer.provider != other.offer.provider => {
+                let has = |party: &Self| format!("{} has {}", party.name, party.offer.provider);
+                Some(format!("{}, but {}; set RAMPION_OFI_PROVIDER", has(self), has(other)))
+            }
             _ => None,
         }
     }

@@ -1,49 +1,61 @@
 //! Opens the transports that a job needs, and picks the best for each pair of ranks.
 //!
-//! Each rank probes and opens by itself, one exchange tells all ranks what all have, and all then apply the same rule.
+//! Once they have negotiated, all ranks apply the same rule to the same table.
 
+use crate::fabric::Fabric;
+use crate::negotiate::negotiate;
 use crate::network::{Network, Networks};
-use crate::offer::{Offer, Offers, Party, Refusal};
+use crate::offer::{Contacts, Offer, Offers, Party};
+use crate::probe::{self, Hardware, refusal};
 use crate::shm::Shm;
 use crate::tcp::{Site, Tcp};
 use crate::{Peer, Transports, explain};
 use rampion_base::settings::{self, Settings, Transport};
-use rampion_base::{Result, ensure, error};
+use rampion_base::{Result, error};
 use rampion_bootstrap::Job;
-use std::path::Path;
 use std::rc::Rc;
-use std::sync::mpsc;
-use std::time::Duration;
-
-const PROBE_DEADLINE: Duration = Duration::from_secs(20);
 
 impl Transports {
     pub fn open(job: &mut Job) -> Result<Self> {
         let (settings, me) = (settings::get(), Peer(job.rank()));
-        let mut offer = Offer { refusals: Transport::ALL.map(|it| refusal(it, settings)), ..Offer::default() };
         if job.size() == 1 {
             return Ok(Self::new(me, Shm::alone(me, false)?, Vec::new()));
         }
-        if job.hosts().count() == 1 && offer.refusal(Transport::Shm).is_none() {
+        let offer_with = |hardware: &Hardware| Offer {
+            refusals: Transport::ALL.map(|it| refusal(it, settings, hardware)),
+            hardware: hardware.names.clone(),
+            ..Offer::default()
+        };
+        if job.hosts().count() == 1 && settings.transport.allows(Transport::Shm) {
             if settings.explain && me.0 == 0 {
-                let name = job.hosts().name(0).to_owned();
+                let (name, offer) = (job.hosts().name(0).to_owned(), offer_with(&Hardware::probe(settings)));
                 job.notice(&explain::report(&[Party { host: 0, name, offer, ranks: job.size() }]));
             }
             let shm = share_memory(job, (0..job.size()).map(Peer).collect())?;
             return Ok(Self::new(me, shm, Vec::new()).sharing(job.hosts().clone()));
         }
 
-        let mut tcp = None;
-        if offer.refusal(Transport::Tcp).is_none() {
-            match open_tcp(job, settings).and_then(|mut tcp| Ok((tcp.listen(job.hosts().count() > 1)?, tcp))) {
-                Ok(opened) => (offer.site, tcp) = (opened.1.site().clone(), Some(opened)),
-                Err(cause) => offer.refusals[Transport::Tcp as usize] = Some(Refusal::Failed(cause.to_string())),
+        let (hosts, key, hardware) = (job.hosts().clone(), *job.key(), Hardware::probe(settings));
+        let (public, mut tcp, mut devices) = (hosts.count() > 1, None, Vec::new());
+        let open = |transport, offer: &mut Offer| match transport {
+            Transport::Tcp => {
+                let mut opened = open_tcp(settings, &key, me, hosts.size()).map_err(|cause| cause.to_string())?;
+                let port = opened.listen(public).map_err(|cause| cause.to_string())?;
+                offer.site = tcp.insert(opened).site().clone();
+                Ok(port.to_le_bytes().to_vec())
             }
-        }
-        offer.hardware = probe(PROBE_DEADLINE, || Ok(fast_hardware(Path::new("/sys/class")))).unwrap_or_default();
-        let table = job.exchange(&offer.encode(tcp.as_ref().map_or(0, |(port, _)| *port)))?;
-        ensure!(table.len() == job.size() as usize, Intern, "the launcher's table does not list every rank");
-        let Offers { parties, ranks } = Offers::decode(&table, job.hosts())?;
+            Transport::Ofi | Transport::Ucx => {
+                let device = probe::device(transport, settings, &hardware, public)?;
+                if transport == Transport::Ofi {
+                    offer.provider = device.driver().to_owned();
+                }
+                let address = device.address().to_vec();
+                devices.push((transport, device));
+                Ok(address)
+            }
+            Transport::Shm | Transport::Ethernet => unreachable!("it is not opened here"),
+        };
+        let Offers { parties, mut ranks } = negotiate(&hosts, offer_with(&hardware), open, |mine| job.exchange(mine))?;
 
         let mine = &parties[ranks[me.0 as usize].0];
         // A rank always reaches itself.
@@ -58,12 +70,21 @@ impl Transports {
         }
 
         let mut networks = Vec::new();
-        if let Some((_, mut tcp)) = tcp.filter(|_| chosen.contains(&Transport::Tcp)) {
+        for (kind, device) in devices.into_iter().filter(|(kind, _)| chosen.contains(kind)) {
+            let addresses = ranks.iter_mut().map(|(_, contacts)| std::mem::take(&mut contacts[kind as usize]));
+            let fabric = Fabric::new(kind, device, settings, &key, me, addresses.collect())?;
+            networks.push(Network::Fabric(Box::new(fabric)));
+        }
+        if let Some(mut tcp) = tcp.filter(|_| chosen.contains(&Transport::Tcp)) {
             let sites: Vec<_> = parties.iter().map(|party| Rc::new(party.offer.site.clone())).collect();
-            tcp.set_ranks(ranks.iter().map(|&(party, port)| (sites[party].clone(), port)).collect());
+            let port = |contact: &[u8]| contact.try_into().map_or(0, u16::from_le_bytes);
+            let locate = |(party, contacts): &(usize, Contacts)| {
+                (sites[*party].clone(), port(&contacts[Transport::Tcp as usize]))
+            };
+            tcp.set_ranks(ranks.iter().map(locate).collect());
             networks.push(Network::Tcp(Box::new(tcp)));
         }
-        let route = |&(party, _): &(usize, u16)| networks.iter().position(|it| it.kind() == Some(chosen[party]));
+        let route = |&(party, _): &(usize, _)| networks.iter().position(|it| it.kind() == Some(chosen[party]));
         let routes = ranks.iter().map(|rank| route(rank).unwrap_or(0) as u8).collect();
 
         let shares = |party: &Party| party.offer.refusal(Transport::Shm).is_none();
@@ -99,8 +120,8 @@ impl Transports {
     }
 
     fn tcp(&mut self, job: &Job) -> Result<&mut Tcp> {
-        self.networks.tcp(|| match refusal(Transport::Tcp, settings::get()) {
-            None => open_tcp(job, settings::get()),
+        self.networks.tcp(|| match refusal(Transport::Tcp, settings::get(), &Hardware::default()) {
+            None => open_tcp(settings::get(), job.key(), Peer(job.rank()), job.size()),
             Some(refusal) => Err(error!(Other, "other jobs are reached by TCP, which is {refusal}")),
         })
     }
@@ -121,14 +142,20 @@ impl Transports {
         };
         opened.into_iter().map(finish).collect()
     }
-}
 
-/// Why a transport is not even probed.
-fn refusal(transport: Transport, settings: &Settings) -> Option<Refusal> {
-    match transport {
-        _ if !settings.transport.allows(transport) => Some(Refusal::Excluded),
-        Transport::Shm | Transport::Tcp => None,
-        Transport::Ethernet | Transport::Ofi | Transport::Ucx => Some(Refusal::Unsupported),
+    /// The same, by one of libfabric's providers or by some of UCX's transports.
+    #[cfg(feature = "sim")]
+    pub fn over_fabric(kind: Transport, drivers: &str, size: u32) -> Result<Vec<Self>> {
+        let (drivers, addresses) = (Some(drivers.to_owned()), vec![std::net::Ipv4Addr::LOCALHOST.into()]);
+        let wish = crate::fabric::device::Wish { drivers, hardware: false, sockets: true, addresses };
+        let devices: Result<Vec<_>, _> = (0..size).map(|_| probe::open_device(kind, &wish)).collect();
+        let (devices, key) = (devices.map_err(|reason| error!(Other, "{reason}"))?, rampion_bootstrap::random()?);
+        let addresses: Vec<_> = devices.iter().map(|device| device.address().to_vec()).collect();
+        let finish = |(me, device)| {
+            let fabric = Fabric::new(kind, device, &Settings::default(), &key, me, addresses.clone())?;
+            Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Fabric(Box::new(fabric))]))
+        };
+        (0..).map(Peer).zip(devices).map(finish).collect()
     }
 }
 
@@ -140,55 +167,7 @@ fn share_memory(job: &Job, peers: Vec<Peer>) -> Result<Shm> {
     Shm::open(job.host_memory()?, peers, me, job.crowded())
 }
 
-fn open_tcp(job: &Job, settings: &'static Settings) -> Result<Tcp> {
-    let site = probe(PROBE_DEADLINE, || Site::probe(settings)).map_err(|reason| error!(Other, "{reason}"))?;
-    Tcp::open(site, settings, job.key(), Peer(job.rank()), job.size())
-}
-
-/// Runs a probe on a thread of its own, which is left behind if a driver hangs it.
-fn probe<T: Send + 'static>(
-    deadline: Duration,
-    look: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
-    let (sender, receiver) = mpsc::channel();
-    rampion_os::thread::spawn_unsignalled("rampion-probe", move || drop(sender.send(look())))
-        .map_err(|cause| format!("cannot start a thread to probe it: {cause}"))?;
-    receiver.recv_timeout(deadline).map_err(|_| format!("its probe gave no answer in {} s", deadline.as_secs()))?
-}
-
-/// The RDMA devices with an active port (InfiniBand, RoCE, Omni-Path, EFA, usNIC), and Slingshot's.
-fn fast_hardware(classes: &Path) -> Vec<String> {
-    let list = |directory: &Path| std::fs::read_dir(directory).into_iter().flatten().flatten();
-    let is_active = |port: std::fs::DirEntry| {
-        std::fs::read_to_string(port.path().join("state")).is_ok_and(|state| state.trim().ends_with(" ACTIVE"))
-    };
-    let rdma = list(&classes.join("infiniband")).filter(|device| list(&device.path().join("ports")).any(is_active));
-    let devices = rdma.chain(list(&classes.join("cxi")));
-    let mut names: Vec<_> = devices.map(|device| device.file_name().to_string_lossy().into_owned()).collect();
-    names.sort();
-    names
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_probe_that_hangs_is_a_refusal() {
-        let (_release, never) = mpsc::channel::<()>();
-        let outcome = probe(Duration::from_millis(10), move || Ok(never.recv().is_ok()));
-        assert!(outcome.unwrap_err().contains("no answer"));
-    }
-
-    #[test]
-    fn only_hardware_that_is_up_counts() {
-        let classes = std::env::temp_dir().join(format!("rampion-classes-{}", std::process::id()));
-        for (device, state) in [("mlx5_0", "1: DOWN\n"), ("mlx5_1", "4: ACTIVE\n")] {
-            let port = classes.join("infiniband").join(device).join("ports/1");
-            std::fs::create_dir_all(&port).and_then(|()| std::fs::write(port.join("state"), state)).unwrap();
-        }
-        let found = fast_hardware(&classes);
-        std::fs::remove_dir_all(classes).unwrap();
-        assert_eq!(found, ["mlx5_1"]);
-    }
+fn open_tcp(settings: &'static Settings, key: &[u8; 32], me: Peer, size: u32) -> Result<Tcp> {
+    let site = probe::within(probe::deadline(settings), || Site::probe(settings));
+    Tcp::open(site.map_err(|reason| error!(Other, "{reason}"))?, settings, key, me, size)
 }

@@ -1,6 +1,7 @@
 //! One suite for every transport: frames arrive whole, once and in order, however full the queues get.
 #![cfg(not(loom))]
 
+use rampion_base::settings::Transport;
 use rampion_datatype::{Buffer, Datatype, Predefined};
 use rampion_transport::sim::Simulation;
 use rampion_transport::{Appetite, Cursor, Header, News, Peer, SHORT, Sent, Sink, Transports};
@@ -15,11 +16,15 @@ fn simulated(hosts: Vec<usize>) -> Job {
     (ranks, Box::new(move || simulation.next_round()))
 }
 
+fn fabric(kind: Transport, drivers: &str, ranks: usize) -> Job {
+    (Transports::over_fabric(kind, drivers, ranks as u32).unwrap(), Box::new(|| {}))
+}
+
 macro_rules! suite {
-    ($($transport:ident: $job:expr,)*) => {$(
+    ($(#[$attribute:meta] $transport:ident: $job:expr,)*) => {$(
         mod $transport {
             use super::*;
-            suite!(@tests $job;
+            suite!(@tests $attribute; $job;
                 a_two_way_stream_of_every_short_size_survives_full_queues
                 long_and_strided_frames_arrive_whole
                 everyone_can_talk_to_everyone
@@ -27,8 +32,9 @@ macro_rules! suite {
                 an_eager_frame_needs_no_receiver);
         }
     )*};
-    (@tests $job:expr; $($test:ident)*) => {$(
+    (@tests $attribute:meta; $job:expr; $($test:ident)*) => {$(
         #[test]
+        #[$attribute]
         fn $test() {
             super::$test($job);
         }
@@ -36,9 +42,15 @@ macro_rules! suite {
 }
 
 suite! {
-    shm: |ranks| simulated(vec![0; ranks]),
-    tcp: |ranks| (Transports::over_loopback(ranks as u32).unwrap(), Box::new(|| {})),
-    sim: |ranks| simulated((0..ranks).collect()),
+    #[cfg(test)] shm: |ranks| simulated(vec![0; ranks]),
+    #[cfg(test)] tcp: |ranks| (Transports::over_loopback(ranks as u32).unwrap(), Box::new(|| {})),
+    #[cfg(test)] sim: |ranks| simulated((0..ranks).collect()),
+    // tests/scripts/fabric-contract runs these, with each build of the libraries.
+    #[ignore = "needs libfabric"] ofi_tcp: |ranks| fabric(Transport::Ofi, "tcp", ranks),
+    #[ignore = "needs libfabric"] ofi_sockets: |ranks| fabric(Transport::Ofi, "sockets", ranks),
+    #[ignore = "needs libfabric"] ofi_udp: |ranks| fabric(Transport::Ofi, "udp;ofi_rxd", ranks),
+    #[ignore = "needs UCX"] ucx_tcp: |ranks| fabric(Transport::Ucx, "tcp", ranks),
+    #[ignore = "needs UCX"] ucx_shm: |ranks| fabric(Transport::Ucx, "posix,sysv,cma", ranks),
 }
 
 /// Frame `number` from a rank has a header and bytes that depend on both.

@@ -71,6 +71,8 @@ settings! {
     ofi_provider: Option<String> = "", "RAMPION_OFI_PROVIDER"
         or "MCA_mtl_ofi_provider" or "MCA_mtl_ofi_provider_include" or "MCA_opal_common_ofi_provider_include"
         or "FI_PROVIDER";
+    /// Seconds after which a transport that has not opened counts as refused; 0 waits for ever.
+    probe_timeout: u32 = "20", "RAMPION_PROBE_TIMEOUT";
     /// The libpmix to load under another launcher, if not the one that the launcher itself uses.
     pmix_library: Option<String> = "", "RAMPION_PMIX_LIBRARY";
     /// The private folder where MPI_Publish_name keeps names, if not ~/.rampion/names.

@@ -9,7 +9,7 @@ mod link;
 mod meet;
 mod site;
 mod socket;
-mod wire;
+pub mod wire;
 
 pub use site::{Site, network_stack};
 

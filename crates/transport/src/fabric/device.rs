@@ -1,0 +1,106 @@
+//! What a fabric's library must do: carry packets reliably, in any order, and read another rank's memory.
+
+use crate::contract::Handle;
+use std::net::IpAddr;
+use std::os::fd::BorrowedFd;
+
+/// What a job asks of a device that it opens.
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    /// libfabric's providers or UCX's transports, as a list in that library's own syntax.
+    pub drivers: Option<String>,
+    /// Whether this host has a fast network device that is up.
+    pub hardware: bool,
+    /// Whether a driver that only wraps sockets will do.
+    pub sockets: bool,
+    /// The addresses that such a driver may use.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// The packet size where each packet costs a system call.
+pub const SOCKET_PACKET_BYTES: usize = (64 << 10) - 256;
+
+/// A peer, as a device knows it.
+#[derive(Clone, Copy)]
+pub struct Remote(pub u64);
+
+/// Registered memory, as a device knows it.
+#[derive(Clone, Copy)]
+pub struct Descriptor(pub *mut std::ffi::c_void);
+
+/// Names an operation until its completion.
+#[derive(Clone, Copy, Debug)]
+pub enum Ticket {
+    Send { to: u32, slot: u32 },
+    Read { from: u32, token: u32 },
+}
+
+pub enum Start {
+    /// It is over already, and no completion follows.
+    Done,
+    Posted,
+    /// Poll, and try again.
+    Busy,
+}
+
+pub enum Event<'a> {
+    Packet(&'a [u8]),
+    Completion(Ticket, Result<(), String>),
+    /// Of an operation that had no ticket.
+    Failure(String),
+}
+
+/// Errors are reasons, for the user.
+pub trait Device: Send {
+    /// Devices understand each other only if this is the same.
+    fn driver(&self) -> &str;
+
+    /// What a peer passes to `connect`.
+    fn address(&self) -> &[u8];
+
+    fn packet_bytes(&self) -> usize;
+
+    /// Waits for nobody.
+    fn connect(&mut self, address: &[u8]) -> Result<Remote, String>;
+
+    /// Prepares memory to send packets from.
+    ///
+    /// # Safety
+    /// The memory outlives the device.
+    unsafe fn register(&mut self, memory: *mut [u8]) -> Result<Descriptor, String>;
+
+    /// With `confirm`, it completes only once the packet would survive this process's exit.
+    ///
+    /// # Safety
+    /// The packet lies in the descriptor's memory, and stays as it is until the send completes.
+    unsafe fn send(
+        &mut self,
+        to: Remote,
+        packet: *const [u8],
+        descriptor: Descriptor,
+        ticket: Ticket,
+        confirm: bool,
+    ) -> Result<Start, String>;
+
+    /// Lets a peer read `data` once. No other exposure to that peer, by any rank, has this name.
+    ///
+    /// # Safety
+    /// The data is readable until the peer's read is over.
+    unsafe fn expose(&mut self, to: Remote, name: u64, data: *const [u8]) -> Option<Handle>;
+
+    fn conceal(&mut self, name: u64);
+
+    /// Reads all that a peer has exposed, or with an empty target declines it.
+    ///
+    /// # Safety
+    /// The target is writable until the read completes.
+    unsafe fn read(&mut self, from: Remote, handle: Handle, target: *mut [u8], ticket: Ticket)
+    -> Result<Start, String>;
+
+    fn poll(&mut self, on_event: &mut dyn FnMut(Event));
+
+    fn wait_descriptor(&self) -> Option<BorrowedFd<'_>>;
+
+    /// Returns whether the wait descriptor will announce whatever happens before the next call on the device.
+    fn arm(&mut self) -> bool;
+}

@@ -1,0 +1,334 @@
+//! What libfabric and UCX share: framing, order, buffers, leaving and waking. Each of them is only a [`Device`].
+//!
+//! Frames are copied into packets, which leave at once unless the device is busy. A long message does not travel as a
+//! frame: its sender exposes it, and its receiver reads it.
+
+pub mod bindings;
+pub mod device;
+mod leave;
+mod link;
+pub mod pool;
+mod waker;
+
+use crate::contract::{Cursor, Fault, Handle, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
+use crate::tcp::wire::{self, HEAD};
+use device::{Device, Event, Remote, Start, Ticket};
+use link::{Label, Links, Packet};
+use pool::Pool;
+use rampion_base::settings::{Settings, Transport};
+use rampion_base::{ErrorClass, OrFail, Result, error};
+use rampion_datatype::Buffer;
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+use std::ptr::slice_from_raw_parts;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use waker::Waker;
+
+/// A frame up to this long is taken whether or not its peer answers.
+const WAITING_BYTES: usize = 64 << 10;
+/// How much may be under way to one peer,
+const WINDOW_BYTES: usize = 1 << 20;
+const WINDOW_PACKETS: usize = 64;
+/// until so much is under way to all. Each may then have two packets.
+const TOTAL_BYTES: usize = 8 << 20;
+const TOTAL_PACKETS: usize = 256;
+
+struct Read {
+    from: Peer,
+    token: u32,
+    handle: Handle,
+    target: *mut [u8],
+}
+
+pub struct Fabric {
+    kind: Transport,
+    /// Dropped before the pool.
+    device: Box<dyn Device>,
+    pool: Pool,
+    packet_bytes: usize,
+    me: Peer,
+    /// Comes from the job's key, and tells its packets from strays.
+    stamp: u64,
+    addresses: Vec<Vec<u8>>,
+    links: Links,
+    /// The packets, to all peers, whose sends have not completed.
+    in_flight: usize,
+    /// The peers that may have packets waiting.
+    backlogged: VecDeque<Peer>,
+    /// Those that the device has not taken yet.
+    reads: VecDeque<Read>,
+    waker: Waker,
+    on_fault: OnFault,
+    patience: Duration,
+    next_audit: Instant,
+    leaving: bool,
+    /// The rank has left. The library is not called, as the process may be running its destructors.
+    dormant: bool,
+}
+
+impl Fabric {
+    /// `addresses` are the devices' of all ranks.
+    pub fn new(
+        kind: Transport,
+        device: Box<dyn Device>,
+        settings: &Settings,
+        job_key: &[u8; 32],
+        me: Peer,
+        addresses: Vec<Vec<u8>>,
+    ) -> Result<Self> {
+        let mut waker = Waker::new().or_fail(ErrorClass::Other, "cannot create a timer")?;
+        waker.start(device.wait_descriptor());
+        Ok(Self {
+            kind,
+            packet_bytes: device.packet_bytes(),
+            device,
+            pool: Pool::default(),
+            me,
+            stamp: bytemuck::pod_read_unaligned(&blake3::derive_key("rampion fabric stamp", job_key)[..8]),
+            links: Links::new(addresses.len()),
+            addresses,
+            in_flight: 0,
+            backlogged: VecDeque::new(),
+            reads: VecDeque::new(),
+            waker,
+            on_fault: panic_on_fault(),
+            patience: Duration::from_secs(settings.host_timeout.into()) * 3 / 2,
+            next_audit: Instant::now(),
+            leaving: false,
+            dormant: false,
+        })
+    }
+
+    pub fn kind(&self) -> Transport {
+        self.kind
+    }
+
+    pub fn set_on_fault(&mut self, on_fault: OnFault) {
+        self.on_fault = on_fault;
+    }
+
+    pub fn wake_source(&self) -> Arc<OwnedFd> {
+        self.waker.source()
+    }
+
+    /// No packet ever waits for a flush.
+    pub fn withholds(&self) -> bool {
+        false
+    }
+
+    pub fn flush(&mut self, _late: bool) {}
+
+    /// The cursor counts the bytes taken, with the frame's head.
+    pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
+        self.waker.stir();
+        self.links.to(to).settled = false;
+        while cursor.0 < HEAD + payload.len() {
+            if !self.has_room(to) && self.links.to(to).waiting.len() > WAITING_BYTES / self.packet_bytes + 1 {
+                return Sent::Retry;
+            }
+            if cursor.0 == 0 {
+                self.append_head(to, wire::encode(header, payload.len()));
+                cursor.0 = HEAD;
+            }
+            let offset = cursor.0 - HEAD;
+            if offset < payload.len() {
+                let Some((room, len)) = self.append(to, payload.len() - offset) else { break };
+                // SAFETY: the range lies within the payload, and the packet has room for it.
+                unsafe { payload.pack(offset, room, len) };
+                cursor.0 += len;
+            }
+            self.post(to);
+        }
+        Sent::Done
+    }
+
+    /// Whether the last waiting packet can take more.
+    fn has_room(&mut self, to: Peer) -> bool {
+        self.links.to(to).waiting.back().is_some_and(|packet| packet.len + HEAD <= self.packet_bytes)
+    }
+
+    fn append_head(&mut self, to: Peer, head: [u8; HEAD]) {
+        if let Some((room, _)) = self.append(to, HEAD) {
+            // SAFETY: `append` never gives less room than a head needs.
+            unsafe { room.cast::<[u8; HEAD]>().write(head) };
+        }
+    }
+
+    /// Lengthens the stream by up to `wanted` bytes, which the caller fills in. A link that has ended gives none.
+    fn append(&mut self, to: Peer, wanted: usize) -> Option<(*mut u8, usize)> {
+        if !self.has_room(to) && !self.links.to(to).ended {
+            let slot = self.pool.take(&mut *self.device).map_err(|reason| self.fail(&reason)).ok()?;
+            let link = self.links.to(to);
+            let label = Label { stamp: self.stamp, sender: self.me.0, number: link.packets_made };
+            // SAFETY: the slot is ours, aligned, and longer than a label.
+            unsafe { self.pool.locate(slot).0.cast::<Label>().write(label) };
+            link.packets_made = link.packets_made.wrapping_add(1);
+            link.waiting.push_back(Packet { slot, len: size_of::<Label>(), confirm: false });
+        }
+        let packet = self.links.to(to).waiting.back_mut()?;
+        let (room, len) = (self.pool.locate(packet.slot).0.wrapping_add(packet.len), self.packet_bytes - packet.len);
+        packet.len += wanted.min(len);
+        Some((room, wanted.min(len)))
+    }
+
+    fn remote(&mut self, peer: Peer) -> Option<Remote> {
+        let link = self.links.to(peer);
+        if link.remote.is_none() && !link.ended {
+            match self.device.connect(&self.addresses[peer.0 as usize]) {
+                Ok(remote) => link.remote = Some(remote),
+                Err(reason) => self.lose(peer, &reason),
+            }
+        }
+        self.links.to(peer).remote
+    }
+
+    /// Gives the device the waiting packets that it will take.
+    fn post(&mut self, to: Peer) {
+        let Some(remote) = self.remote(to) else { return };
+        let link = self.links.to(to);
+        while let Some(&Packet { slot, len, confirm }) = link.waiting.front() {
+            let fills =
+                |count: usize, packets: usize, bytes: usize| count >= packets || count * self.packet_bytes >= bytes;
+            if fills(link.in_flight, WINDOW_PACKETS, WINDOW_BYTES)
+                || (link.in_flight >= 2 && fills(self.in_flight, TOTAL_PACKETS, TOTAL_BYTES))
+            {
+                break;
+            }
+            let ((start, descriptor), ticket) = (self.pool.locate(slot), Ticket::Send { to: to.0, slot });
+            // SAFETY: the slot is in that descriptor's chunk, and is not given back before the send completes.
+            match unsafe { self.device.send(remote, slice_from_raw_parts(start, len), descriptor, ticket, confirm) } {
+                Ok(Start::Done) => self.pool.give_back(slot),
+                Ok(Start::Posted) => (link.in_flight, self.in_flight) = (link.in_flight + 1, self.in_flight + 1),
+                Ok(Start::Busy) => break,
+                Err(reason) => return self.lose(to, &reason),
+            }
+            link.waiting.pop_front();
+            link.stalls = 0;
+        }
+        if !link.waiting.is_empty() && !std::mem::replace(&mut link.listed, true) {
+            self.backlogged.push_back(to);
+        }
+    }
+
+    fn name_of(&self, token: u32) -> u64 {
+        u64::from(self.me.0) << 32 | u64::from(token)
+    }
+
+    /// # Safety
+    /// As for [`Transports::expose`](crate::Transports::expose).
+    pub unsafe fn expose(&mut self, to: Peer, token: u32, data: *const [u8]) -> Option<Handle> {
+        let (remote, name) = (self.remote(to)?, self.name_of(token));
+        // SAFETY: the caller's promise.
+        unsafe { self.device.expose(remote, name, data) }
+    }
+
+    pub fn conceal(&mut self, token: u32) {
+        self.device.conceal(self.name_of(token));
+    }
+
+    /// # Safety
+    /// As for [`Transports::read`](crate::Transports::read).
+    pub unsafe fn read(&mut self, from: Peer, token: u32, handle: Handle, target: *mut [u8]) {
+        self.waker.stir();
+        self.reads.push_back(Read { from, token, handle, target });
+    }
+
+    /// Returns whether any is over.
+    fn start_reads(&mut self, sink: &mut impl Sink) -> bool {
+        let mut ended = false;
+        for _ in 0..self.reads.len() {
+            let read @ Read { from, token, handle, target } = self.reads.pop_front().expect("they were counted");
+            let Some(remote) = self.remote(from) else { continue };
+            // SAFETY: `read`'s caller keeps the target writable.
+            match unsafe { self.device.read(remote, handle, target, Ticket::Read { from: from.0, token }) } {
+                Ok(Start::Posted) => {}
+                Ok(Start::Busy) => self.reads.push_back(read),
+                outcome => {
+                    sink.read_ended(from, token, outcome.is_ok());
+                    ended = true;
+                }
+            }
+        }
+        ended
+    }
+
+    /// A `thorough` poll that finds nothing prepares the wake source for a sleep.
+    pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
+        if self.dormant {
+            return false;
+        }
+        let moved = self.start_reads(sink) | self.take_events(sink);
+        for _ in 0..self.backlogged.len() {
+            let peer = self.backlogged.pop_front().expect("they were counted");
+            self.links.to(peer).listed = false;
+            self.post(peer);
+        }
+        if now >= self.next_audit {
+            self.audit(now);
+        }
+        if self.leaving && self.is_settled() {
+            self.dormant = true;
+            self.waker.stop(self.device.wait_descriptor());
+        } else if thorough && !moved {
+            // No descriptor announces that a busy device has room again.
+            self.waker.rest(self.device.arm() && self.backlogged.is_empty() && self.reads.is_empty());
+        } else {
+            self.waker.stir();
+        }
+        moved
+    }
+
+    fn take_events(&mut self, sink: &mut impl Sink) -> bool {
+        let (mut moved, mut marked, mut failures) = (false, Vec::new(), Vec::new());
+        self.device.poll(&mut |event| match event {
+            Event::Packet(packet) => {
+                let ours = |(label, _): &(Label, _)| {
+                    label.stamp == self.stamp && (label.sender as usize) < self.addresses.len()
+                };
+                let Some((label, bytes)) = Label::split(packet).filter(ours) else { return };
+                let (from, link) = (Peer(label.sender), self.links.to(Peer(label.sender)));
+                if link.receive(label, bytes, sink).is_err() {
+                    failures.push((Some(from), "it sent a malformed frame".to_owned()));
+                }
+                marked.extend(link.decoder.marks.drain(..).map(|mark| (from, mark)));
+                moved = true;
+            }
+            Event::Completion(Ticket::Send { to, slot }, outcome) => {
+                let link = self.links.to(Peer(to));
+                (link.in_flight, self.in_flight, link.stalls) = (link.in_flight - 1, self.in_flight - 1, 0);
+                self.pool.give_back(slot);
+                failures.extend(outcome.err().map(|reason| (Some(Peer(to)), reason)));
+            }
+            Event::Completion(Ticket::Read { from, token }, outcome) => {
+                sink.read_ended(Peer(from), token, outcome.is_ok());
+                moved = true;
+            }
+            Event::Failure(reason) => failures.push((None, reason)),
+        });
+        marked.into_iter().for_each(|(from, mark)| self.on_mark(from, mark));
+        for (peer, reason) in failures {
+            match peer {
+                Some(peer) => self.lose(peer, &reason),
+                // A packet may have chased a peer that was exiting.
+                None if self.links.iter().any(|link| link.departed) => {}
+                None => self.fail(&reason),
+            }
+        }
+        moved
+    }
+
+    #[cold]
+    fn lose(&mut self, peer: Peer, reason: &str) {
+        let link = self.links.to(peer);
+        link.waiting.drain(..).for_each(|packet| self.pool.give_back(packet.slot));
+        if !std::mem::replace(&mut link.ended, true) && !link.departed {
+            (self.on_fault)(Fault::Lost(peer, format!("{} ({}): {reason}", self.kind.name(), self.device.driver())));
+        }
+    }
+
+    #[cold]
+    fn fail(&self, reason: &str) {
+        (self.on_fault)(Fault::Local(error!(Other, "{} ({}): {reason}", self.kind.name(), self.device.driver())));
+    }
+}
