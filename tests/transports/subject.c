@@ -128,6 +128,9 @@ CASE(fabric, 2) {
     if (rank == 0) usleep(100000);
 }
 
+/* As much as an emulator has time for. */
+CASE(verbs, 2) { ring(), everyone(), long_messages(); }
+
 /* The ranks wait in MPI, connected or not, until the file "go" appears. */
 CASE(hold, 2) {
     MPI_Barrier(WORLD);
