@@ -26,10 +26,12 @@ struct Placement {
     env: &'static [(&'static str, &'static str)],
     /// Smaller jobs are left out.
     fewest_ranks: usize,
+    /// If there are any, other files run only when they are named.
+    files: &'static [&'static str],
 }
 
 const PLACEMENTS: &[Placement] = &[
-    Placement { name: "one-host", abis: &Abi::ALL, wrapper: &[], flags: &[], env: &[], fewest_ranks: 0 },
+    Placement { name: "one-host", abis: &Abi::ALL, wrapper: &[], flags: &[], env: &[], fewest_ranks: 0, files: &[] },
     Placement {
         name: "tcp",
         abis: &[Abi::Standard],
@@ -37,6 +39,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["--transport", "tcp"],
         env: &[],
         fewest_ranks: 2,
+        files: &[],
     },
     Placement {
         name: "three-hosts",
@@ -46,6 +49,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["-H", "node1:2,node2:1,node3:2", "--oversubscribe"],
         env: &[],
         fewest_ranks: 3,
+        files: &[],
     },
     Placement {
         name: "ofi",
@@ -54,6 +58,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["--transport", "ofi"],
         env: &[("RAMPION_OFI_PROVIDER", "tcp")],
         fewest_ranks: 2,
+        files: &[],
     },
     Placement {
         name: "ucx",
@@ -62,6 +67,16 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["--transport", "ucx"],
         env: &[("UCX_TLS", "tcp")],
         fewest_ranks: 2,
+        files: &[],
+    },
+    Placement {
+        name: "ethernet",
+        abis: &[Abi::Standard],
+        wrapper: &["tests/cluster/hosts", "3"],
+        flags: &["-H", "node1:1,node2:2,node3:2", "--oversubscribe", "--transport", "shm,ethernet"],
+        env: &[],
+        fewest_ranks: 2,
+        files: &["messages"],
     },
     // Add others above this line.
 ];
@@ -71,6 +86,10 @@ fn placements() -> impl Iterator<Item = &'static str> {
 }
 
 impl Placement {
+    fn takes(&self, file: &str) -> bool {
+        self.files.is_empty() || self.files.contains(&file)
+    }
+
     fn command(&self, program: &Path) -> Command {
         let Some((wrapper, arguments)) = self.wrapper.split_first() else { return Command::new(program) };
         let mut command = Command::new(root().join(wrapper));
@@ -117,7 +136,9 @@ pub fn run(suites: &mut Suites, names: &[&str]) -> Result<()> {
             });
             unmatched.retain(|name| *name != file && cases.iter().all(|case| case.name != *name));
             for case in cases.iter().filter(|case| whole_file || names.contains(&&*case.name)) {
-                for placement in placements.iter().filter(|placement| placement.abis.contains(&abi)) {
+                for placement in
+                    placements.iter().filter(|it| it.abis.contains(&abi) && (!names.is_empty() || it.takes(&file)))
+                {
                     let mut counts =
                         case.rank_counts.iter().filter(|count| **count >= placement.fewest_ranks).peekable();
                     if counts.peek().is_some() {

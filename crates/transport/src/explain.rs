@@ -86,7 +86,8 @@ mod tests {
     /// Two ranks on each host, with shared memory and TCP unless `change` says otherwise.
     fn job(hosts: u8, change: impl Fn(u8, &mut Offer)) -> Vec<Party> {
         let offer = |host: u8| {
-            let refusals = Transport::ALL.map(|it| (it > Transport::Tcp).then_some(Refusal::Unsupported));
+            let refusals =
+                Transport::ALL.map(|it| (it > Transport::Tcp).then(|| Refusal::Failed("no device".to_owned())));
             let site = Site { stack: [host; 16], addresses: vec![[10, 0, 0, host].into()] };
             let mut offer = Offer { refusals, site, ..Offer::default() };
             change(host, &mut offer);
@@ -105,11 +106,11 @@ mod tests {
             report(&parties),
             "transports:
   within n0, n1, n2, n3, n4, n5 and 194 more: shm
-    not ucx, ofi, ethernet: not in this build of Rampion
+    not ucx, ofi, ethernet: no device
     not tcp: slower
   between n0, n1, n2, n3, n4, n5 and 194 more: tcp
     not shm: only within a host
-    not ucx, ofi, ethernet: not in this build of Rampion"
+    not ucx, ofi, ethernet: no device"
         );
         assert_eq!((parties.len(), fall(&parties)), (200, None));
     }

@@ -9,7 +9,9 @@
 //! - Once a [`Lookout`] is posted, a quiet network adds no system call to a poll.
 
 mod bell;
+mod burst;
 mod contract;
+mod ethernet;
 mod explain;
 mod fabric;
 mod lookout;

@@ -1,6 +1,7 @@
 //! The transports that reach other hosts. Another kind is a variant here, and an opener in `select`.
 
 use crate::contract::{Cursor, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
+use crate::ethernet::Ethernet;
 use crate::fabric::Fabric;
 use crate::lookout::{Attention, Lookout};
 use crate::tcp::Tcp;
@@ -13,6 +14,7 @@ use std::time::Instant;
 
 pub enum Network {
     Tcp(Box<Tcp>),
+    Ethernet(Box<Ethernet>),
     /// libfabric or UCX.
     Fabric(Box<Fabric>),
     #[cfg(feature = "sim")]
@@ -24,6 +26,7 @@ macro_rules! real {
     ($network:expr, $it:ident => $call:expr) => {
         match $network {
             Network::Tcp($it) => $call,
+            Network::Ethernet($it) => $call,
             Network::Fabric($it) => $call,
             #[cfg(feature = "sim")]
             Network::Sim(_) => Default::default(),
@@ -35,6 +38,7 @@ impl Network {
     pub fn kind(&self) -> Option<Transport> {
         match self {
             Self::Tcp(_) => Some(Transport::Tcp),
+            Self::Ethernet(_) => Some(Transport::Ethernet),
             Self::Fabric(fabric) => Some(fabric.kind()),
             #[cfg(feature = "sim")]
             Self::Sim(_) => None,
@@ -44,6 +48,7 @@ impl Network {
     fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         match self {
             Self::Tcp(tcp) => tcp.send(to, header, payload, cursor),
+            Self::Ethernet(ethernet) => ethernet.send(to, header, payload, cursor),
             Self::Fabric(fabric) => fabric.send(to, header, payload, cursor),
             #[cfg(feature = "sim")]
             Self::Sim(sim) => sim.send(to, header, payload, cursor),
@@ -53,6 +58,7 @@ impl Network {
     fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         match self {
             Self::Tcp(tcp) => tcp.poll(sink, now, thorough),
+            Self::Ethernet(ethernet) => ethernet.poll(sink, now),
             Self::Fabric(fabric) => fabric.poll(sink, now, thorough),
             #[cfg(feature = "sim")]
             Self::Sim(sim) => sim.poll(sink),

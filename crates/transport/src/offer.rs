@@ -15,7 +15,6 @@ pub const PREFERENCE: [Transport; 5] =
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Refusal {
     Excluded,
-    Unsupported,
     /// UCX has opened, and serves every rank that libfabric could.
     Deferred,
     Failed(String),
@@ -25,7 +24,6 @@ impl fmt::Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Excluded => "excluded by RAMPION_TRANSPORT or its --transport or --mca form",
-            Self::Unsupported => "not in this build of Rampion",
             Self::Deferred => "left unopened beside ucx",
             Self::Failed(reason) => reason,
         })
@@ -100,6 +98,7 @@ impl Party {
             (Some(mine), Some(theirs)) if mine == theirs => Some(mine.to_string()),
             (Some(mine), _) => Some(format!("on {}, {mine}", self.name)),
             (_, Some(theirs)) => Some(format!("on {}, {theirs}", other.name)),
+            _ if transport == Transport::Ethernet && self.host == other.host => Some("only between hosts".to_owned()),
             _ if transport == Transport::Tcp => self.tcp_obstacle(other).or_else(|| other.tcp_obstacle(self)),
             _ if transport == Transport::Ofi && self.offer.provider != other.offer.provider => {
                 let has = |party: &Self| format!("{} has {}", party.name, party.offer.provider);

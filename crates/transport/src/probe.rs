@@ -1,5 +1,6 @@
 //! Finds out, with no help from another rank and within a deadline, what this host can open.
 
+use crate::ethernet::Station;
 use crate::fabric::device::{Device, Wish};
 use crate::offer::Refusal;
 use crate::ofi::{self, Providers};
@@ -76,8 +77,8 @@ pub fn refusal(transport: Transport, settings: &Settings, hardware: &Hardware) -
         Transport::Ucx if !named && bare => because("no RDMA device is up"),
         Transport::Ucx if !named && picked => because("a libfabric provider was named"),
         Transport::Ucx if !named && !hardware.suits_ucx => because("libfabric suits these devices better"),
-        Transport::Shm | Transport::Tcp | Transport::Ofi | Transport::Ucx => None,
-        Transport::Ethernet => Some(Refusal::Unsupported),
+        Transport::Ethernet if !named => because("used only when named"),
+        Transport::Shm | Transport::Tcp | Transport::Ethernet | Transport::Ofi | Transport::Ucx => None,
     }
 }
 
@@ -108,6 +109,10 @@ pub fn device(
     })
 }
 
+pub fn station(settings: &'static Settings, job_key: [u8; 32], rank: u32) -> Result<Station, String> {
+    within(deadline(settings), move || Station::probe(settings, &job_key, rank))
+}
+
 /// What a job on several hosts would find of a transport on this one: what it runs on, or why it is refused.
 pub fn survey(transport: Transport, settings: &'static Settings) -> Result<String, String> {
     let hardware = Hardware::probe(settings);
@@ -122,7 +127,8 @@ pub fn survey(transport: Transport, settings: &'static Settings) -> Result<Strin
         Transport::Ofi | Transport::Ucx => {
             device(transport, settings, &hardware, true).map(|it| it.driver().to_owned())
         }
-        _ => Ok(String::new()),
+        Transport::Ethernet => station(settings, [0; 32], 0).map(|it| it.interface_names()),
+        Transport::Shm => Ok(String::new()),
     }
 }
 

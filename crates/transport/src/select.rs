@@ -9,7 +9,7 @@ use crate::offer::{Contacts, Offer, Offers, Party};
 use crate::probe::{self, Hardware, refusal};
 use crate::shm::Shm;
 use crate::tcp::{Site, Tcp};
-use crate::{Peer, Transports, explain};
+use crate::{Peer, Transports, ethernet, explain};
 use rampion_base::settings::{self, Settings, Transport};
 use rampion_base::{Result, error};
 use rampion_bootstrap::Job;
@@ -36,7 +36,7 @@ impl Transports {
         }
 
         let (hosts, key, hardware) = (job.hosts().clone(), *job.key(), Hardware::probe(settings));
-        let (public, mut tcp, mut devices) = (hosts.count() > 1, None, Vec::new());
+        let (public, mut tcp, mut station, mut devices) = (hosts.count() > 1, None, None, Vec::new());
         let open = |transport, offer: &mut Offer| match transport {
             Transport::Tcp => {
                 let mut opened = open_tcp(settings, &key, me, hosts.size()).map_err(|cause| cause.to_string())?;
@@ -53,9 +53,15 @@ impl Transports {
                 devices.push((transport, device));
                 Ok(address)
             }
-            Transport::Shm | Transport::Ethernet => unreachable!("it is not opened here"),
+            Transport::Ethernet => {
+                station = Some(probe::station(settings, key, me.0)?);
+                Ok(Vec::new())
+            }
+            Transport::Shm => unreachable!("it is not opened here"),
         };
-        let Offers { parties, mut ranks } = negotiate(&hosts, offer_with(&hardware), open, |mine| job.exchange(mine))?;
+        let mut offers = negotiate(&hosts, offer_with(&hardware), open, |mine| job.exchange(mine))?;
+        let ethernet = ethernet::convene(job, station, &mut offers, settings)?;
+        let Offers { parties, mut ranks } = offers;
 
         let mine = &parties[ranks[me.0 as usize].0];
         // A rank always reaches itself.
@@ -74,6 +80,9 @@ impl Transports {
             let addresses = ranks.iter_mut().map(|(_, contacts)| std::mem::take(&mut contacts[kind as usize]));
             let fabric = Fabric::new(kind, device, settings, &key, me, addresses.collect())?;
             networks.push(Network::Fabric(Box::new(fabric)));
+        }
+        if let Some(ethernet) = ethernet.filter(|_| chosen.contains(&Transport::Ethernet)) {
+            networks.push(Network::Ethernet(Box::new(ethernet)));
         }
         if let Some(mut tcp) = tcp.filter(|_| chosen.contains(&Transport::Tcp)) {
             let sites: Vec<_> = parties.iter().map(|party| Rc::new(party.offer.site.clone())).collect();
@@ -141,6 +150,13 @@ impl Transports {
             Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Tcp(Box::new(tcp))]))
         };
         opened.into_iter().map(finish).collect()
+    }
+
+    /// The same, by raw Ethernet, with a rank on each of these interfaces.
+    #[cfg(feature = "sim")]
+    pub fn over_ethernet(interfaces: &[String]) -> Result<Vec<Self>> {
+        let finish = |(me, it)| Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Ethernet(Box::new(it))]));
+        (0..).map(Peer).zip(ethernet::Ethernet::on_interfaces(interfaces)?).map(finish).collect()
     }
 
     /// The same, by one of libfabric's providers or by some of UCX's transports.

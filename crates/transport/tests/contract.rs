@@ -6,6 +6,8 @@ use rampion_datatype::{Buffer, Datatype, Predefined};
 use rampion_transport::sim::Simulation;
 use rampion_transport::{Appetite, Cursor, Header, News, Peer, SHORT, Sent, Sink, Transports};
 use std::collections::{BTreeMap, VecDeque};
+use std::process::Command;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// A job whose ranks all live in this thread, and a way to let time pass for it.
@@ -18,6 +20,23 @@ fn simulated(hosts: Vec<usize>) -> Job {
 
 fn fabric(kind: Transport, drivers: &str, ranks: usize) -> Job {
     (Transports::over_fabric(kind, drivers, ranks as u32).unwrap(), Box::new(|| {}))
+}
+
+/// Moves this thread to a network of its own, with a switch and a link to it for each rank.
+fn switched(ranks: usize) -> Job {
+    // SAFETY: only this thread's network changes, which no memory depends on.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }.unwrap();
+    let ip = |words: &str| assert!(Command::new("ip").args(words.split(' ')).status().unwrap().success());
+    let names: Vec<_> = (0..ranks).map(|rank| format!("eth{rank}")).collect();
+    ip("link add name switch up type bridge");
+    for name in &names {
+        ip(&format!("link add name {name} up type veth peer name to-{name}"));
+        ip(&format!("link set to-{name} master switch up"));
+    }
+    // A link takes a moment to come up.
+    let attempts =
+        (0..300).map(|_| Transports::over_ethernet(&names).inspect_err(|_| sleep(Duration::from_millis(50))));
+    (attempts.flatten().next().expect("the links come up"), Box::new(|| {}))
 }
 
 macro_rules! suite {
@@ -51,6 +70,8 @@ suite! {
     #[ignore = "needs libfabric"] ofi_udp: |ranks| fabric(Transport::Ofi, "udp;ofi_rxd", ranks),
     #[ignore = "needs UCX"] ucx_tcp: |ranks| fabric(Transport::Ucx, "tcp", ranks),
     #[ignore = "needs UCX"] ucx_shm: |ranks| fabric(Transport::Ucx, "posix,sysv,cma", ranks),
+    // tests/scripts/ethernet-contract runs these.
+    #[ignore = "needs root"] ethernet: switched,
 }
 
 /// Frame `number` from a rank has a header and bytes that depend on both.

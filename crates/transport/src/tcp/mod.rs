@@ -13,6 +13,7 @@ pub mod wire;
 
 pub use site::{Site, network_stack};
 
+use crate::burst::{Burst, Bursts};
 use crate::contract::{Cursor, Fault, Header, OnFault, Peer, Sent, Sink};
 use directory::{Card, Directory};
 use link::{Connection, Link};
@@ -33,9 +34,6 @@ use std::time::{Duration, Instant};
 use wire::Mark;
 
 const SCRATCH_BYTES: usize = 128 << 10;
-/// A frame that follows a write this closely, with no poll between, is part of a burst.
-const BURST_GAP: Duration = Duration::from_micros(20);
-const MAX_LEADING: u32 = 16;
 /// With up to so many connections, each keeps the buffer that a burst has grown.
 const WARM_LINKS: usize = 32;
 /// The favourites are read directly once they have brought this many deliveries in a row.
@@ -44,17 +42,6 @@ const STREAK: u32 = 8;
 const SWEEP_INTERVAL: Duration = Duration::from_micros(100);
 /// and how long if some of them are connections and the favourites are silent.
 const IDLE_SWEEP_INTERVAL: Duration = Duration::from_micros(8);
-
-/// The latest writes to one peer.
-#[derive(Default)]
-struct Burst {
-    /// The value of `Tcp::bursts` then.
-    number: u64,
-    writes: u32,
-    last_write: Option<Instant>,
-    /// Whether the peer is in `Tcp::withheld`.
-    listed: bool,
-}
 
 #[derive(Default)]
 struct Links {
@@ -99,12 +86,7 @@ pub struct Tcp {
     links: Links,
     leaving: bool,
 
-    /// Every flush ends all bursts.
-    bursts: u64,
-    /// How many frames of a burst are written one by one. It grows if the program leaves its bursts lying.
-    leading: u32,
-    /// The peers with a batch that the next flush will write.
-    withheld: Vec<Peer>,
+    bursts: Bursts,
     scratch: Box<[MaybeUninit<u8>]>,
     /// The last two peers heard from, the latest first.
     favourites: [Option<Peer>; 2],
@@ -132,9 +114,7 @@ impl Tcp {
             seed: rampion_bootstrap::random()?,
             links: Links::default(),
             leaving: false,
-            bursts: 1,
-            leading: 1,
-            withheld: Vec::new(),
+            bursts: Bursts::new(),
             scratch: Box::new_uninit_slice(SCRATCH_BYTES),
             favourites: [None; 2],
             streak: 0,
@@ -213,23 +193,17 @@ impl Tcp {
             self.links.to(to).burst.last_write = Some(Instant::now());
             return self.send(to, header, payload, cursor);
         }
-        if link.burst.number != self.bursts {
-            link.burst = Burst { number: self.bursts, ..Burst::default() };
-        } else if link.batch_has_room_for(payload)
-            && (link.has_unwritten()
-                || link.burst.writes >= self.leading
-                    && link.burst.last_write.is_some_and(|at| at.elapsed() < BURST_GAP))
+        if self.bursts.continues(&mut link.burst)
+            && link.batch_has_room_for(payload)
+            && (link.has_unwritten() || self.bursts.is_rapid(&link.burst))
         {
-            if !std::mem::replace(&mut link.burst.listed, true) {
-                self.withheld.push(to);
-            }
+            self.bursts.withhold(to, &mut link.burst);
             link.keep(header, payload);
             return Sent::Done;
         }
         let sent = self.on_link(to, |link| {
             let sent = link.send(header, payload, cursor);
-            link.burst.writes = link.burst.writes.saturating_add(1);
-            link.burst.last_write = Some(Instant::now());
+            link.burst.note_write();
             sent
         });
         sent.unwrap_or(Sent::Done)
@@ -237,18 +211,15 @@ impl Tcp {
 
     #[inline]
     pub fn withholds(&self) -> bool {
-        !self.withheld.is_empty()
+        !self.bursts.withheld.is_empty()
     }
 
     /// Writes the batches. It is `late` if the program left them for the helper thread to notice.
     #[inline]
     pub fn flush(&mut self, late: bool) {
-        self.bursts += 1;
-        if self.withholds() {
-            self.leading = if late { 4 * self.leading } else { self.leading - 1 }.clamp(1, MAX_LEADING);
-            while let Some(peer) = self.withheld.pop() {
-                self.on_link(peer, Link::flush);
-            }
+        self.bursts.end(late);
+        while let Some(peer) = self.bursts.withheld.pop() {
+            self.on_link(peer, Link::flush);
         }
     }
 
