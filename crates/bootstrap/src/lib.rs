@@ -72,6 +72,11 @@ impl Job {
         Ok(job)
     }
 
+    /// Whether a launcher seems to have started this process as a rank. It joins nothing.
+    pub fn is_launched() -> bool {
+        std::env::var_os(settings::JOB_VARIABLE).is_some() || Pmi::is_offered()
+    }
+
     /// A job of this process alone, whatever started it.
     pub fn alone() -> Result<Self> {
         let hosts = HostMap::from_runs(vec![host_name()], &[(0, 1)], 1)?;

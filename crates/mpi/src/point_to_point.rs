@@ -101,7 +101,7 @@ impl Comm {
 
     /// `None` is `MPI_PROC_NULL`.
     #[inline(always)]
-    pub(crate) fn pattern(&self, source: Rank, tag: Tag) -> Result<Option<Envelope>> {
+    pub fn pattern(&self, source: Rank, tag: Tag) -> Result<Option<Envelope>> {
         let tag = if tag == Tag::Any { ANY } else { tag.exact()? };
         let source = match source.below(self.addressees().len()) {
             Some(rank) => rank as i32,

@@ -163,7 +163,7 @@ impl Receipt {
         self.link.fault.borrow().clone().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn wait(&self) -> Result {
+    pub fn wait(&self) -> Result {
         let engine = self.link.team.engine();
         engine.flush();
         engine.wait_until(|| self.is_done());

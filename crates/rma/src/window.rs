@@ -198,6 +198,11 @@ impl Window {
     /// Waits for all ranks. The window may then be dropped.
     pub fn free(&self) -> Result {
         self.engine().block_on(self.team().call().barrier())?;
+        self.dismiss()
+    }
+
+    /// The end of `free`, for a caller who knows that no rank will use the window again.
+    pub fn dismiss(&self) -> Result {
         self.server.dismiss(&self.exposure)
     }
 

@@ -67,6 +67,11 @@ pub struct Pmi {
 }
 
 impl Pmi {
+    /// A launcher that cannot be reached counts too, so that joining says what is wrong.
+    pub fn is_offered() -> bool {
+        !matches!(Variables::of_process().route(), Ok(None))
+    }
+
     /// Waits for all the job's ranks. Returns `None` if no launcher started this process as a rank.
     pub fn join() -> Result<Option<(Self, Identity)>> {
         let variables = Variables::of_process();

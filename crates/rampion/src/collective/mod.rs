@@ -1,0 +1,4 @@
+//! Collectives, each blocking and as a request.
+
+mod movement;
+mod reduction;

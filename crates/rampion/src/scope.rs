@@ -1,0 +1,191 @@
+//! Starting operations, and seeing that none outlives what it borrows.
+
+use crate::flight::{AnyFlight, Flight};
+use crate::guarded::{Guarded, IS_FINALIZED, enter};
+use crate::world::PANIC_STATUS;
+use crate::{Comm, Error, Request, Result};
+use rampion_mpi as mpi;
+use rampion_os::lock::{self, Held};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Starts operations on buffers that live for `'env`. Each gives a [`Request`].
+///
+/// A [`Comm`] is itself a `Scope<'static>`, which takes buffers that are owned. [`Comm::scope`] makes one that takes
+/// borrowed buffers too.
+pub struct Scope<'env> {
+    pub(crate) core: Guarded<Rc<mpi::Comm>>,
+    /// `None` only where `'env` is `'static`. It is emptied before it is dropped.
+    flights: Option<Guarded<RefCell<Flights<'env>>>>,
+}
+
+type Flights<'env> = Vec<Arc<AnyFlight<'env>>>;
+
+impl Comm {
+    /// Runs `body`, and then waits for every operation that it started in the scope.
+    ///
+    /// The scope fails with `body`'s error, or else with that of an operation whose request was not waited for. If
+    /// `body` fails, its sends and receives are cancelled first.
+    ///
+    /// ```
+    /// rampion::launch(2, |world| {
+    ///     let (other, mine, mut theirs) = (1 - world.rank(), [world.rank(); 4], [9; 4]);
+    ///     let total = world.scope(|scope| {
+    ///         scope.irecv(&mut theirs, other, 0)?;
+    ///         scope.isend(&mine, other, 0)?;
+    ///         Ok(mine.iter().sum::<usize>())
+    ///     })?;
+    ///     assert_eq!((theirs, total), ([other; 4], 4 * world.rank()));
+    ///     Ok(())
+    /// });
+    /// ```
+    ///
+    /// Until then a buffer is out of reach, even if its request is forgotten:
+    ///
+    /// ```compile_fail,E0506
+    /// fn race(world: &rampion::Comm, mut room: [u8; 4]) {
+    ///     world.scope(|scope| {
+    ///         std::mem::forget(scope.irecv(&mut room, 0, 0));
+    ///         room[0] = 1;
+    ///         Ok(())
+    ///     });
+    /// }
+    /// ```
+    ///
+    /// And it must outlive the scope:
+    ///
+    /// ```compile_fail,E0597
+    /// fn dangle(world: &rampion::Comm) {
+    ///     world.scope(|scope| {
+    ///         let data = vec![1, 2, 3];
+    ///         scope.isend(&data, 0, 0).map(drop)
+    ///     });
+    /// }
+    /// ```
+    pub fn scope<'env, R>(&self, body: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R> {
+        let scope = Scope { core: self.core.clone(), flights: Some(Guarded::new(RefCell::default())) };
+        let result = body(&scope);
+        let landing = scope.land(result.is_err());
+        result.and_then(|value| landing.map(|()| value))
+    }
+}
+
+impl Scope<'static> {
+    pub(crate) fn endless(core: Guarded<Rc<mpi::Comm>>) -> Self {
+        Self { core, flights: None }
+    }
+}
+
+/// A scope keeps at least so many flights before it looks for those that it may forget.
+const FEWEST_TO_PRUNE: usize = 256;
+
+impl<'env> Scope<'env> {
+    /// Moves `buffers` to where they will stay, and lets `begin` start an operation on them.
+    ///
+    /// `begin` gets their addresses first, and then starts the operation with the `Runway` that it is given.
+    #[inline]
+    pub(crate) fn start<T: Send + 'env>(
+        &self,
+        buffers: T,
+        begin: impl FnOnce(&mut T, Runway<'_>) -> Result,
+    ) -> Result<Request<T>> {
+        self.start_with(buffers, (), |buffers, (), runway| begin(buffers, runway))
+    }
+
+    /// The same, with a reduction's `op` kept beside them.
+    #[inline]
+    pub(crate) fn start_with<T: Send + 'env, O: Send + 'static>(
+        &self,
+        buffers: T,
+        op: O,
+        begin: impl FnOnce(&mut T, &O, Runway<'_>) -> Result,
+    ) -> Result<Request<T>> {
+        let flight = Arc::new(Flight::new((Some(buffers), op)));
+        // This comes first, so that no failure can leave an operation that the scope does not know of.
+        if let Some(flights) = &self.flights {
+            drop(enlist(flights, flight.clone()));
+        }
+        let cargo = flight.cargo.get();
+        // SAFETY: nothing else looks at the cargo yet, and it stays where it is as long as the flight.
+        let (slot, op) = unsafe { (&raw mut (*cargo).0, &(*cargo).1) };
+        // SAFETY: as above.
+        let buffers = unsafe { (*slot).as_mut() }.expect("the cargo is aboard");
+        begin(buffers, op, Runway { comm: &self.core, flight: &*flight })?;
+        // SAFETY: the slot is in the flight. Either the scope has that until it lands, or `'env` is `'static`.
+        Ok(unsafe { Request::new(flight, slot, self.flights.is_some()) })
+    }
+
+    /// Waits for every flight, and gives the first error that the program has not seen.
+    fn land(&self, should_cancel: bool) -> Result {
+        let Some(flights) = &self.flights else { return Ok(()) };
+        let flights = flights.get(&lock::hold()).take();
+        if flights.is_empty() {
+            return Ok(());
+        }
+        let held = lock::hold();
+        if should_cancel {
+            flights.iter().for_each(|flight| flight.cancel(&held));
+        }
+        // The operation may never end, and the memory that it uses cannot be given back before it has.
+        let is_hopeless = std::thread::panicking() && should_cancel || IS_FINALIZED.load(Relaxed);
+        if is_hopeless && !flights.iter().all(|flight| flight.has_landed(&held)) {
+            rampion_mpi::abort(&held, PANIC_STATUS, "a scope with operations under way panicked, or outlived MPI");
+        }
+        flights.iter().for_each(|flight| flight.wait(&held));
+        flights.iter().find_map(|flight| unseen_error(flight, &held)).map_or(Ok(()), Err)
+    }
+}
+
+fn unseen_error(flight: &AnyFlight<'_>, held: &Held) -> Option<Error> {
+    let log = flight.log(held);
+    log.outcome.as_ref().err().filter(|_| !log.is_collected).cloned()
+}
+
+/// Adds a flight. Rather than grow a long list, it gives back the flights that are over and have nothing to report.
+#[inline]
+fn enlist<'env>(flights: &Guarded<RefCell<Flights<'env>>>, flight: Arc<AnyFlight<'env>>) -> Flights<'env> {
+    let held = lock::hold();
+    let (mut flights, mut spent) = (flights.get(&held).borrow_mut(), Vec::new());
+    if flights.len() == flights.capacity() && flights.len() >= FEWEST_TO_PRUNE {
+        // One that another thread is still starting seems to have landed, but that thread has a reference.
+        spent.extend(flights.extract_if(.., |flight| {
+            Arc::strong_count(flight) == 1 && flight.has_landed(&held) && unseen_error(flight, &held).is_none()
+        }));
+        let left = flights.len();
+        flights.reserve(left);
+    }
+    flights.push(flight);
+    spent
+}
+
+impl Drop for Scope<'_> {
+    /// Flights are left here only by a panic, which matters more than their errors.
+    fn drop(&mut self) {
+        let _ = self.land(true);
+    }
+}
+
+/// The right to start one flight's operation.
+pub(crate) struct Runway<'a> {
+    comm: &'a Guarded<Rc<mpi::Comm>>,
+    flight: &'a AnyFlight<'a>,
+}
+
+impl Runway<'_> {
+    /// Runs `call` under the lock. It must neither own nor run anything of the program's.
+    #[inline]
+    pub fn with(self, call: impl FnOnce(&Rc<mpi::Comm>) -> Result<mpi::Request>) -> Result {
+        let comm = self.comm;
+        self.under_lock(|held| call(comm.get(held)))
+    }
+
+    /// The same, for an operation on another kind of object.
+    #[inline]
+    pub fn under_lock(self, call: impl FnOnce(&Held) -> Result<mpi::Request>) -> Result {
+        let held = enter()?;
+        self.flight.take_off(&held, call(&held)?, self.comm.get(&held).engine());
+        Ok(())
+    }
+}
