@@ -2,7 +2,7 @@
 
 use crate::convert::ErrorFn;
 use crate::{Abi, Constant, Kind, codes, objects};
-use rampion_base::{Error, ErrorClass, Result, error};
+use rampion_base::{Error, Result, error};
 use rampion_os::lock::{Held, Locked, hold};
 use std::any::Any;
 use std::cell::RefCell;
@@ -119,21 +119,12 @@ pub(crate) fn enter_unlocked(
     contain(body).map_or_else(|error| raise(hold(), abi, function, subject, error), |()| 0)
 }
 
-pub(crate) fn not_built(abi: &'static Abi, function: &str, subject: Subject) -> i32 {
-    let error = error!(UnsupportedOperation, "this function is not built yet; `rampion info --missing` lists all such");
-    raise(hold(), abi, function, subject, error)
-}
-
 #[cold]
 #[inline(never)]
 fn raise(held: Held, abi: &'static Abi, function: &str, subject: Subject, error: Error) -> i32 {
     let Note { error, reaction, code, requested } = take_note(&held, error);
     let named = match subject {
-        Subject::Tool => {
-            let unsupported = error.class() == ErrorClass::UnsupportedOperation;
-            let fallback = if unsupported { Constant::T_ERR_NOT_SUPPORTED } else { Constant::T_ERR_INVALID };
-            return code.unwrap_or(abi.value(fallback) as i32);
-        }
+        Subject::Tool => return code.unwrap_or(abi.value(Constant::T_ERR_INVALID) as i32),
         Subject::Handle(kind, handle) => Some((kind, handle)),
         Subject::None => None,
     };

@@ -73,7 +73,7 @@ pub mod prelude {
 #[doc(hidden)]
 #[allow(non_snake_case, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod shims {
-    use crate::entry::{Subject, enter, enter_inline, enter_unlocked, not_built};
+    use crate::entry::{Subject, enter, enter_inline, enter_unlocked};
     use crate::{Kind, prelude::*};
     use std::ffi::c_void;
 

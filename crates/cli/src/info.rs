@@ -21,8 +21,7 @@ pub fn report(arguments: &[OsString]) -> Result<String> {
     match arguments {
         [] => Ok(info()?.text()),
         [flag] if flag == "--json" => Ok(format!("{:#}\n", info()?.json())),
-        [flag] if flag == "--missing" => Ok(rampion_foreign::missing().iter().flat_map(|name| [name, "\n"]).collect()),
-        _ => Err(error!(Arg, "info takes --json or --missing, not {arguments:?}")),
+        _ => Err(error!(Arg, "info takes only --json, not {arguments:?}")),
     }
 }
 

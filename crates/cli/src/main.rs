@@ -22,7 +22,6 @@ Usage: rampion COMMAND [ARGUMENTS]
   doctor PROGRAM    Say which MPI a binary was built for, and whether it will run
   env               Print the shell commands that make every program load Rampion
   info [--json]     Show the transports, the topology and the settings
-  info --missing    List the MPI functions that are not built
   version           Print the version
 ";
 

@@ -116,13 +116,6 @@ fn split_list(text: &str) -> (Vec<&str>, &str) {
     (items, &text[start..])
 }
 
-/// The C names of the functions that have no body yet.
-pub fn missing(bodies: &Bodies) -> Vec<String> {
-    let is_built = |function| bodies.of(function).is_some() || crate::shims::handle_conversion(function).is_some();
-    let unbuilt = FUNCTIONS.iter().filter(|function| !is_built(function));
-    unbuilt.flat_map(Function::forms).map(|(name, _)| name).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -138,6 +131,6 @@ mod tests {
         assert!(send.fallible && send.inline && send.path == "p2p::send");
         let (wtime, _) = bodies.of(spec::function("Wtime")).unwrap();
         assert!(wtime.parameters.is_empty() && !wtime.fallible && !wtime.inline);
-        assert!(missing(&bodies).contains(&"MPI_Recv_c".to_owned()));
+        assert!(bodies.of(spec::function("Recv")).is_none());
     }
 }

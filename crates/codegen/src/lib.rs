@@ -17,7 +17,7 @@ mod library;
 mod shims;
 pub mod spec;
 
-pub use bodies::{Bodies, missing};
+pub use bodies::Bodies;
 pub use constants::constants;
 pub use header::{header, prototype};
 pub use library::library;

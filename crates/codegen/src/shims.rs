@@ -27,8 +27,9 @@ pub fn shims(bodies: &Bodies, optimized: bool) -> String {
         let code = |is_hot| match (body, handle_conversion(function)) {
             (Some((body, named)), _) => Shim { function, body, named, is_hot }.code(),
             (_, Some(code)) => code,
-            _ if function.returns.is_some() => "Default::default()".to_owned(),
-            _ => format!("not_built({})", call_site(function)),
+            _ => {
+                panic!("spec/ lists {}, but src/calls has no `pub fn {}`", function.name, function.name.to_lowercase())
+            }
         };
         let (name, list) = (function.name, comma_separated(list));
         emit!(text, "#[inline(always)] pub unsafe fn {name}<E: EntryPoint>({list}) -> {returns} {{");

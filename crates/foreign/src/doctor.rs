@@ -1,9 +1,6 @@
 //! `rampion doctor PROGRAM`: has the dynamic loader link the program as it would under `mpiexec`, without running it.
 
-use object::read::elf::ElfFile64;
-use object::{NativeEndian, Object, ObjectSymbol, ReadCache};
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -28,18 +25,11 @@ pub fn diagnose(prefix: &Path, program: &Path) -> io::Result<Diagnosis> {
             "it is a script or is linked statically; name the binary or library that calls MPI",
         ));
     }
-    let (mut diagnosis, others) = read_listing(&prefix.join("lib"), &text);
-    for file in others.into_iter().chain([&*program]) {
-        for name in unbuilt_imports(file).unwrap_or_default() {
-            diagnosis.faults.push(format!("{} imports {name}, which Rampion has not built", file.display()));
-        }
-    }
-    Ok(diagnosis)
+    Ok(read_listing(&prefix.join("lib"), &text))
 }
 
-/// Also gives the libraries that are not Rampion's.
-fn read_listing<'a>(lib: &Path, listing: &'a str) -> (Diagnosis, Vec<&'a Path>) {
-    let (mut diagnosis, mut others) = (Diagnosis::default(), Vec::new());
+fn read_listing(lib: &Path, listing: &str) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
     let Diagnosis { built_for, loads, faults } = &mut diagnosis;
     for line in listing.lines().map(str::trim) {
         if let Some((name, file)) = line.strip_prefix("undefined symbol: ").and_then(|rest| rest.split_once("\t(")) {
@@ -57,15 +47,13 @@ fn read_listing<'a>(lib: &Path, listing: &'a str) -> (Diagnosis, Vec<&'a Path>) 
                 loads.push(name.into_owned());
             } else if ["libmpi.", "libmpi_", "libmpich", "libmpifort"].iter().any(|start| name.starts_with(start)) {
                 faults.push(format!("it loads {}, which belongs to another MPI", path.display()));
-            } else {
-                others.push(path);
             }
         }
     }
     if built_for.len() > 1 {
         faults.push("its parts were built for different MPIs, whose handles do not mix".to_owned());
     }
-    (diagnosis, others)
+    diagnosis
 }
 
 /// In C, in Fortran or in C++'s namespace `MPI`.
@@ -84,22 +72,6 @@ fn abi_of(file: &str) -> Option<&'static str> {
     }
 }
 
-/// In any language's spelling.
-fn unbuilt_imports(file: &Path) -> Option<Vec<String>> {
-    let data = ReadCache::new(File::open(file).ok()?);
-    let elf = ElfFile64::<NativeEndian, _>::parse(&data).ok()?;
-    let imports = elf.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
-    let is_unbuilt = |name: &&str| {
-        let name = name
-            .trim_start_matches(['p', 'P'])
-            .trim_end_matches('_')
-            .trim_end_matches("_f08ts")
-            .trim_end_matches("_f08");
-        crate::missing().iter().any(|missing| missing.eq_ignore_ascii_case(name))
-    };
-    Some(imports.filter(is_unbuilt).map(str::to_owned).collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,9 +81,8 @@ mod tests {
         let listing = "\tlinux-vdso.so.1 (0x1)\n\tlibmpi.so.40 => /p/lib/libmpi.so.40 (0x2)\n\t/p/lib/libmpi.so.12 (0x3)\n\
                        \tlibmpi_java.so.40 => /usr/lib/libmpi_java.so.40 (0x4)\n\tlibx.so => not found\n\
                        undefined symbol: MPIX_Own\t(/a b)\nundefined symbol: PyList_New\t(/a b)\n";
-        let (diagnosis, others) = read_listing("/p/lib".as_ref(), listing);
+        let diagnosis = read_listing("/p/lib".as_ref(), listing);
         assert_eq!(diagnosis.loads, ["libmpi.so.40", "libmpi.so.12"]);
-        assert_eq!(others, [Path::new("linux-vdso.so.1")]);
         let faults = [
             "it loads /usr/lib/libmpi_java.so.40, which belongs to another MPI",
             "libx.so is not found",
