@@ -47,6 +47,15 @@ CASE(children_merge_with_their_parents, 0, 3) {
     all_talk(all, ranks + others);
     MPI_Bcast(data, COUNT, MPI_INT, 0, all);
     expect_values(data, 0, COUNT);
+
+    int *universe, found, slot = UNTOUCHED;
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
+    EXPECT(*universe >= ranks + is_child * others, 1);
+    MPI_Win window;
+    MPI_Win_create(&slot, sizeof slot, sizeof slot, MPI_INFO_NULL, all, &window);
+    MPI_Win_fence(0, window), MPI_Put(&me, 1, MPI_INT, (me + 1) % (ranks + others), 0, 1, MPI_INT, window);
+    MPI_Win_fence(0, window), MPI_Win_free(&window);
+    EXPECT((slot + 1) % (ranks + others), me);
 #if MPI_VERSION >= 4
     MPI_Group group;
     MPI_Comm again;

@@ -130,7 +130,7 @@ impl Supervisor {
         Ok(Plan {
             job: self.jobs.len() as u32,
             key: rampion_bootstrap::random()?,
-            universe_size: order.universe_size.max(size as u32),
+            universe_size: order.universe_size.max(load.values().sum::<u32>() + u32::from(self.client.is_some())),
             hosts: HostMap::from_ranks(names, &host_of)?,
             environment: if nodes == [0] { Vec::new() } else { std::env::vars_os().collect() },
             nodes,
