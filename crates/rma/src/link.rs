@@ -10,7 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-/// An origin that has so many transfers under way, or so many bytes of batches unconfirmed, waits for its target.
+/// An origin that has so many transfers under way, or so many bytes of copies unconfirmed, waits for its target.
 const MOST_PENDING: usize = 4096;
 const MOST_UNCONFIRMED: usize = 1 << 20;
 
@@ -32,7 +32,7 @@ pub struct Link {
     pending: RefCell<VecDeque<Pending>>,
     /// How many transfers have left `pending`.
     retired: Cell<u64>,
-    /// The bytes of orders that a flush must have confirmed.
+    /// The bytes of orders and of packed cargo that a flush must have confirmed.
     unconfirmed: Cell<usize>,
     fault: RefCell<Option<Error>>,
 }
@@ -95,6 +95,7 @@ impl Link {
             is_used = true;
         }
         if let Some(last) = self.pending.borrow_mut().back_mut().filter(|_| is_used) {
+            self.unconfirmed.set(self.unconfirmed.get() + storage.len());
             last._storage = storage;
         }
     }
