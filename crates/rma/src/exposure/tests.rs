@@ -32,7 +32,7 @@ fn no_batch_reaches_outside_the_window() {
     let (_simulation, mut transports) = Simulation::new(&[1], None);
     let engine = Rc::new(Engine::new(transports.remove(0)));
     let team = Team::new(engine.clone(), 1, 0, Members::range(Peer(0), 1), None);
-    let mut memory = vec![0u8; 3 * SIZE];
+    let mut memory = [0u8; 3 * SIZE];
     let given = Memory::Given { base: memory[SIZE..].as_mut_ptr(), size: SIZE };
     // SAFETY: the memory outlives the window.
     let window = unsafe { Window::new(team, Rc::default(), given, 1) }.unwrap();
