@@ -48,6 +48,10 @@ fn constants(style: Style) -> String {
     for name in ["MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"] {
         declare("LOGICAL", name, if style == Style::Types { ".TRUE." } else { ".FALSE." });
     }
+    // MPI 3.0 removed these. Old programs compare with them, and no datatype has one.
+    for (name, unused) in [("HVECTOR", "-105"), ("HINDEXED", "-107"), ("STRUCT", "-110")] {
+        declare("INTEGER", &format!("MPI_COMBINER_{name}_INTEGER"), unused);
+    }
     let names = |constant: &'static Constant| {
         let synonyms = spec::synonyms().filter(|(_, meaning)| *meaning == constant.name).map(|(name, _)| name);
         synonyms.chain([constant.name]).map(move |name| (name, constant))
