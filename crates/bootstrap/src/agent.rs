@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
 use rustix::io::retry_on_intr;
@@ -21,6 +21,7 @@ const LOST: &str = "lost the connection to mpiexec";
 pub struct Connection {
     socket: UnixStream,
     sending: Mutex<()>,
+    inbox: Mutex<Inbox>,
 }
 
 impl Connection {
@@ -30,7 +31,7 @@ impl Connection {
     }
 
     pub(crate) fn over(socket: UnixStream) -> Self {
-        Self { socket, sending: Mutex::new(()) }
+        Self { socket, sending: Mutex::new(()), inbox: Mutex::default() }
     }
 
     pub(crate) fn send(&self, request: &Request) -> Result {
@@ -47,23 +48,62 @@ impl Connection {
     /// Waits for the reply, and the descriptor that may come with it.
     pub fn ask(&self, request: &Request) -> Result<(Reply, Option<OwnedFd>)> {
         self.send(request)?;
-        let (mut bytes, mut filled, mut descriptor) = (vec![0; 512], 0, None);
+        let (inbox, mut descriptor) = (&mut *self.inbox.lock().unwrap_or_else(PoisonError::into_inner), None);
         loop {
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let mut control = RecvAncillaryBuffer::new(&mut space);
-            let into = &mut [IoSliceMut::new(&mut bytes[filled..])];
-            let got = retry_on_intr(|| recvmsg(&self.socket, into, &mut control, RecvFlags::CMSG_CLOEXEC));
-            let got = got.or_fail(ErrorClass::Other, LOST)?.bytes;
-            ensure!(got > 0, Other, "{LOST}");
-            if let Some(RecvAncillaryMessage::ScmRights(mut passed)) = control.drain().next() {
-                descriptor = passed.next();
-            }
-            filled += got;
-            if let Some((reply, _)) = decode(&bytes[..filled])? {
+            if let Some(reply) = inbox.take_reply()? {
                 return Ok((reply, descriptor));
             }
-            bytes.resize(bytes.len().max(2 * filled), 0);
+            descriptor = self.read(&mut inbox.bytes, RecvFlags::empty())?.or(descriptor);
         }
+    }
+
+    pub(crate) fn take_question(&self) -> Option<u32> {
+        // A thread that awaits a reply notes the questions that come meanwhile.
+        let inbox = &mut *self.inbox.try_lock().ok()?;
+        if self.read(&mut inbox.bytes, RecvFlags::DONTWAIT).is_ok() {
+            inbox.note_questions();
+        }
+        inbox.question.take()
+    }
+
+    /// Adds what has come to `bytes`.
+    fn read(&self, bytes: &mut Vec<u8>, flags: RecvFlags) -> Result<Option<OwnedFd>> {
+        let mut piece = vec![0; bytes.len().max(512)];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let into = &mut [IoSliceMut::new(&mut piece)];
+        let got = retry_on_intr(|| recvmsg(&self.socket, into, &mut control, flags | RecvFlags::CMSG_CLOEXEC));
+        let got = got.or_fail(ErrorClass::Other, LOST)?.bytes;
+        ensure!(got > 0, Other, "{LOST}");
+        bytes.extend(&piece[..got]);
+        let Some(RecvAncillaryMessage::ScmRights(mut passed)) = control.drain().next() else { return Ok(None) };
+        Ok(passed.next())
+    }
+}
+
+#[derive(Debug, Default)]
+struct Inbox {
+    bytes: Vec<u8>,
+    question: Option<u32>,
+}
+
+impl Inbox {
+    fn note_questions(&mut self) {
+        while let Ok(Some((Reply::Question(number), length))) = decode(&self.bytes) {
+            self.question = Some(number);
+            self.bytes.drain(..length);
+        }
+    }
+
+    fn take_reply(&mut self) -> Result<Option<Reply>> {
+        while let Some((reply, length)) = decode(&self.bytes)? {
+            self.bytes = self.bytes.split_off(length);
+            match reply {
+                Reply::Question(number) => self.question = Some(number),
+                reply => return Ok(Some(reply)),
+            }
+        }
+        Ok(None)
     }
 }
 

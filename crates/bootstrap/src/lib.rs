@@ -12,6 +12,7 @@ mod hosts;
 mod pmi;
 pub mod protocol;
 mod spawn;
+pub mod stall;
 
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::HostMap;
+use crate::stall::Stall;
 
 /// Changes whenever a message does.
 pub const VERSION: u32 = 1;
@@ -119,6 +120,10 @@ pub enum Request {
         address: Option<u64>,
         frames: [u64; 32],
     },
+    /// `None` withdraws the last one.
+    Stall(Option<Box<Stall>>),
+    /// The answer to a `Question`.
+    Confirm(u32),
     Finalize,
     Resume,
     Place(Order),
@@ -146,6 +151,8 @@ pub enum Reply {
     /// Another process is this rank.
     Taken,
     Table(Vec<ByteBuf>),
+    /// It comes unasked, to a rank that has reported a stall.
+    Question(u32),
     Placed(Result<Placed, String>),
     Done,
 }

@@ -94,11 +94,12 @@ fn from_panic(panic: Box<dyn Any + Send>) -> Error {
 #[inline(always)]
 pub(crate) fn enter_inline(
     abi: &'static Abi,
-    function: &str,
+    function: &'static str,
     subject: Subject,
     body: impl FnOnce(&Held) -> Result,
 ) -> i32 {
     let held = hold();
+    held.name_call(function);
     match contain(|| body(&held)) {
         Ok(()) => 0,
         Err(error) => raise(held, abi, function, subject, error),
@@ -106,7 +107,12 @@ pub(crate) fn enter_inline(
 }
 
 #[inline(never)]
-pub(crate) fn enter(abi: &'static Abi, function: &str, subject: Subject, body: &mut dyn FnMut(&Held) -> Result) -> i32 {
+pub(crate) fn enter(
+    abi: &'static Abi,
+    function: &'static str,
+    subject: Subject,
+    body: &mut dyn FnMut(&Held) -> Result,
+) -> i32 {
     enter_inline(abi, function, subject, body)
 }
 
@@ -128,6 +134,7 @@ fn raise(held: Held, abi: &'static Abi, function: &str, subject: Subject, error:
         Subject::Handle(kind, handle) => Some((kind, handle)),
         Subject::None => None,
     };
+    let _ = rampion_mpi::Process::get(&held).map(|process| process.waive_audit());
     let message = format!("{function}: {error}");
     let mut code = code.unwrap_or_else(|| codes::record(abi, &held, error.class(), message.clone()));
     match reaction.unwrap_or_else(|| objects::reaction(abi, &held, named)) {

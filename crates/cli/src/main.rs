@@ -22,6 +22,7 @@ Usage: rampion COMMAND [ARGUMENTS]
   doctor PROGRAM    Say which MPI a binary was built for, and whether it will run
   env               Print the shell commands that make every program load Rampion
   info [--json]     Show the transports, the topology and the settings
+  ps [JOB]          List your jobs, or show what each rank of one is doing
   version           Print the version
 ";
 
@@ -36,6 +37,7 @@ const COMMANDS: &[(&[&str], Command)] = &[
     (&["doctor"], doctor::program),
     (&["env"], |_| print(&rampion_foreign::shell_commands(&rampion_launch::prefix()?))),
     (&["info"], |arguments| print(&info::report(&arguments)?)),
+    (&["ps"], |arguments| print(&rampion_launch::ps(&arguments)?)),
     (&["version", "--version", "-V"], |_| print(&format!("Rampion {}\n", rampion_launch::VERSION))),
     (&["help", "--help", "-h"], |_| print(USAGE)),
     (&[AGENT_FLAG], |_| rampion_launch::agent()),
@@ -73,7 +75,7 @@ fn main() -> ExitCode {
         None => {
             let advice = did_you_mean(
                 &name,
-                ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpifort", "doctor", "env", "info", "version", "help"],
+                ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpifort", "doctor", "env", "info", "ps", "version", "help"],
             );
             ("rampion", Err(error!(Arg, "{name} is not a command; {advice}")))
         }

@@ -1,5 +1,6 @@
 //! One collective call, and the messages that its algorithm sends.
 
+use crate::stamp::Stamp;
 use crate::team::Team;
 use rampion_base::{Error, Result, error};
 use rampion_datatype::Buffer;
@@ -34,6 +35,7 @@ pub struct Call {
     pub(crate) phases: Option<Box<Phases>>,
     /// Whether later calls must let this one go first at the team's board.
     pub(crate) in_line: Cell<bool>,
+    pub(crate) stamp: Stamp,
 }
 
 /// Calls among the ranks of this host, or of this side of an intercommunicator, before and after their first rank
@@ -43,6 +45,15 @@ pub struct Phases {
     /// On the first rank of each host.
     pub leaders: Option<Call>,
     pub outward: Call,
+}
+
+impl Phases {
+    fn stamp(&mut self, stamp: Stamp) {
+        for call in [&mut self.inward, &mut self.outward].into_iter().chain(&mut self.leaders) {
+            call.stamp = stamp;
+            call.phases.iter_mut().for_each(|phases| phases.stamp(stamp));
+        }
+    }
 }
 
 /// A rank, and the data that goes to it or comes from it.
@@ -55,6 +66,17 @@ pub fn leg(rank: usize, data: Buffer) -> Leg {
 }
 
 impl Call {
+    /// Says what the program called, so that a rank which called something else finds out.
+    #[inline(always)]
+    pub fn stamped(mut self, stamp: Stamp) -> Self {
+        self.team.stamped_calls.set(self.sequence + 1);
+        self.stamp = stamp;
+        if let Some(phases) = &mut self.phases {
+            phases.stamp(stamp);
+        }
+        self
+    }
+
     #[inline(always)]
     pub(crate) fn rank(&self) -> usize {
         self.team.rank()
@@ -95,7 +117,7 @@ impl Call {
     /// Starts a send now. Between two ranks, a call's messages match in order.
     #[inline]
     pub(crate) fn send(&self, to: usize, data: &Buffer) -> Transfer<'_> {
-        self.team.engine().sending(self.team.targets().peer(to), self.envelope(self.rank()), data)
+        self.team.engine().sending_stamped(self.team.targets().peer(to), self.envelope(self.rank()), data, self.stamp.0)
     }
 
     /// Posts a receive now, for a message of exactly the buffer's length.
@@ -143,6 +165,12 @@ impl Call {
         Ok(())
     }
 
+    #[cold]
+    fn contradiction(&self, from: usize, theirs: Stamp) -> Error {
+        let sides = [(self.team.engine().me().0, self.stamp), (self.team.targets().peer(from).0, theirs)];
+        error!(NotSame, "{}", Stamp::difference(sides))
+    }
+
     /// Ranks of a subteam would mean nothing to the program, so this names the processes.
     #[cold]
     pub(crate) fn mismatch(&self, from: usize, sent: usize, expected: usize) -> Error {
@@ -186,8 +214,9 @@ impl Future for Receipt<'_> {
         if !self.transfer.is_done() {
             return Poll::Pending;
         }
-        let sent = self.transfer.length();
+        let (sent, stamp) = (self.transfer.length(), Stamp(self.transfer.stamp()));
         Pin::new(&mut self.transfer).poll(context).map(|result| match result {
+            _ if self.call.stamp.contradicts(stamp) => Err(self.call.contradiction(self.from, stamp)),
             Ok(_) if sent == self.expected => Ok(()),
             Err(failure) if sent <= self.expected => Err(failure),
             _ => Err(self.call.mismatch(self.from, sent, self.expected)),

@@ -10,7 +10,7 @@
 //!   lengths that all of them know.
 //! - A reduction gives the same bits on every rank, and in every run with the same layout. One that does not commute
 //!   is applied in rank order.
-//! - A message of the wrong length is an error that names both ranks.
+//! - A message of the wrong length or [`Stamp`] is an error that names both ranks.
 //! - A buffer that only gives data is never written.
 //! - A transfer ends or is dropped before the scratch memory that it uses.
 //!
@@ -39,6 +39,7 @@ mod scan;
 mod scatter;
 mod select;
 mod shared;
+mod stamp;
 mod team;
 mod tiered;
 mod tree;
@@ -49,6 +50,7 @@ pub use combine::reduce_local;
 pub use cube::split;
 pub use members::Members;
 pub use neighbourhood::Neighbourhood;
+pub use stamp::{Collective, Stamp};
 pub use team::{Team, derive_context};
 
 #[cfg(test)]

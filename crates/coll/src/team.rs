@@ -4,6 +4,7 @@ use crate::call::{Call, Phases};
 use crate::hosts::{Hosts, Spread};
 use crate::members::Members;
 use crate::shared::Line;
+use crate::stamp::Stamp;
 use rampion_engine::Engine;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -43,6 +44,8 @@ pub struct Team {
     members: Members,
     remote: Option<Members>,
     calls: Cell<u64>,
+    /// What `calls` was just after the last one that the program made itself.
+    pub(crate) stamped_calls: Cell<u64>,
     pub(crate) line: Line,
     spread: OnceCell<Spread>,
     subteams: OnceCell<Option<Subteams>>,
@@ -72,6 +75,7 @@ impl Team {
             members,
             remote,
             calls: Cell::new(0),
+            stamped_calls: Cell::new(0),
             line: Line::default(),
             spread: OnceCell::new(),
             subteams: OnceCell::new(),
@@ -145,7 +149,24 @@ impl Team {
     pub fn call(self: &Rc<Self>) -> Call {
         let sequence = self.calls.replace(self.calls.get() + 1);
         let phases = self.subteams.get_or_init(|| self.divide()).as_ref().map(Subteams::call);
-        Call { team: self.clone(), sequence, phases, in_line: Cell::new(true) }
+        Call { team: self.clone(), sequence, phases, in_line: Cell::new(true), stamp: Stamp::default() }
+    }
+
+    /// Whether a collective is under way, or something else besides the team's owner holds it.
+    pub fn has_open_call(self: &Rc<Self>) -> bool {
+        Rc::strong_count(self) > 1
+    }
+
+    pub fn latest_call_is_stamped(&self) -> bool {
+        self.stamped_calls.get() == self.calls.get()
+    }
+
+    /// The team, this or one inside it, whose messages have this context.
+    pub fn carrying(&self, context: u64) -> Option<&Self> {
+        let parts = self.subteams.get().into_iter().flatten();
+        let parts = parts.flat_map(|parts| [&parts.inward, &parts.outward].into_iter().chain(&parts.leaders));
+        let within = || parts.chain(self.local.get()).find_map(|part| part.carrying(context));
+        (self.traffic == context).then_some(self).or_else(within)
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use rampion_transport::{Appetite, Header, Peer, Sink};
 impl Sink for Exchange {
     #[inline(always)]
     fn begin(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) -> Appetite {
+        self.received += 1 + piece.len() as u64;
         let expecting = !self.posted.is_empty();
         if header.kind == Kind::Message as u8 {
             self.on_message(from, Kind::Message, &header, length, piece);
@@ -22,6 +23,7 @@ impl Sink for Exchange {
 
     #[inline(never)]
     fn resume(&mut self, from: Peer, piece: &[u8]) -> Appetite {
+        self.received += piece.len() as u64;
         let incoming = self.links.to(from).incoming;
         self.fill(from, incoming, piece);
         self.appetite_after(incoming, piece.len())
@@ -35,6 +37,7 @@ impl Sink for Exchange {
     }
 
     fn landed(&mut self, from: Peer, bytes: usize) -> Appetite {
+        self.received += bytes as u64;
         let incoming = self.links.to(from).incoming;
         self.filled(from, incoming, bytes);
         self.appetite_after(incoming, bytes)

@@ -35,6 +35,9 @@ pub struct Exchange {
     /// The peers that have a backlog.
     pub behind: Vec<Peer>,
     pub copies: VecDeque<Copy>,
+    /// Frames plus their bytes. Over a job in which nothing is on its way, the two add up to the same.
+    pub sent: u64,
+    pub received: u64,
 }
 
 impl Exchange {

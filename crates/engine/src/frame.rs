@@ -7,7 +7,7 @@
 //! longer, copied by both    Offer ─▶   ◀─ Invite   ◀─ Received   Helped ─▶
 //! longer, read remotely     Offer ─▶   (read)   ◀─ Received
 //! ```
-//! A frame's token is the sender's number for the message in question.
+//! A frame's token is the sender's number for the message in question, or in a plain `Message` the sender's stamp.
 
 use crate::envelope::Envelope;
 use bytemuck::{Pod, Zeroable};

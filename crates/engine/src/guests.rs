@@ -25,12 +25,14 @@ impl Guests {
 impl Engine {
     /// See [`Transports::card`](crate::Transports::card).
     pub fn card(&self, job: &Job, public: bool, room: usize) -> Result<Vec<u8>> {
+        crate::Outside::OtherJob.expect_for_good();
         let card = self.state.borrow_mut().transports.card(job, public, room)?;
         self.review_helper().map(|()| card)
     }
 
     /// See [`Transports::add_peer`](crate::Transports::add_peer).
     pub fn add_peer(&self, job: &Job, card: &[u8]) -> Result<Peer> {
+        crate::Outside::OtherJob.expect_for_good();
         let peer = self.state.borrow_mut().transports.add_peer(job, card)?;
         self.guests.borrow_mut().any_added = true;
         self.review_helper().map(|()| peer)

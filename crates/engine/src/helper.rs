@@ -57,6 +57,7 @@ impl Engine {
     pub fn leave(&self) {
         self.wait_until(|| self.is_quiet());
         self.state.borrow_mut().transports.set_leaving(true);
+        let _acknowledgements = crate::Outside::System.expect();
         self.wait_until(|| self.state.borrow().transports.has_left());
         if let Some((_, job)) = self.live.get().filter(|_| settings::get().traffic) {
             let transports = &self.state.borrow().transports;
@@ -78,8 +79,10 @@ impl Engine {
             let (lookout, makes_rounds) = (transports.post_lookout()?, Arc::new(AtomicBool::new(false)));
             let helper = Helper { lookout: lookout.clone(), makes_rounds: makes_rounds.clone() };
             let (shared, bell) = (Shared(engine), engine.neighbours.bell());
-            rampion_os::thread::spawn_unsignalled("rampion-helper", move || helper.run(&shared, bell))
-                .or_fail(ErrorClass::Other, "cannot start the helper thread (see `ulimit -u`)")?;
+            rampion_os::thread::spawn_unsignalled(rampion_os::idleness::HELPER_THREAD, move || {
+                helper.run(&shared, bell)
+            })
+            .or_fail(ErrorClass::Other, "cannot start the helper thread (see `ulimit -u`)")?;
             let _ = self.helper.set(Helper { lookout, makes_rounds });
         }
         if let Some(helper) = self.helper.get().filter(|it| wants_rounds && !it.makes_rounds.swap(true, Relaxed)) {

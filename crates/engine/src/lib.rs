@@ -18,18 +18,22 @@ mod guests;
 mod helper;
 mod link;
 mod operation;
+mod outside;
 mod queue;
 mod receive;
 mod remote;
 mod send;
+mod stall;
 mod task;
 mod wait;
 
 pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
 pub use frame::EAGER_LIMIT;
 pub use operation::Ticket;
+pub use outside::{Expectation, Outside};
 pub use rampion_transport::{Block, Direction, Neighbour, Neighbours, Peer, Place, Transports, network_stack};
 pub use receive::Arrival;
+pub use stall::Pending;
 pub use task::{Transfer, until};
 
 use exchange::Exchange;
@@ -54,6 +58,9 @@ pub struct Engine {
     /// This process's threads that are asleep on the bell.
     sleepers: Cell<u32>,
     vain_tests: Cell<u32>,
+    watch: RefCell<stall::Watch>,
+    /// What the wait that is about to sleep is probing for.
+    last_probe: Cell<Option<Envelope>>,
     /// Set by `go_live`.
     live: Cell<Option<(&'static Self, &'static rampion_bootstrap::Job)>>,
     helper: OnceCell<helper::Helper>,
@@ -70,6 +77,8 @@ impl Engine {
             stirred: Cell::new(false),
             sleepers: Cell::new(0),
             vain_tests: Cell::new(0),
+            watch: RefCell::default(),
+            last_probe: Cell::new(None),
             live: Cell::new(None),
             helper: OnceCell::new(),
             guests: RefCell::default(),
@@ -94,8 +103,14 @@ impl Engine {
     /// Starts a send. Returns nothing if it is already complete.
     #[inline(always)]
     pub fn send(&self, to: Peer, envelope: Envelope, data: &Buffer, mode: Mode) -> Option<Ticket> {
+        self.send_stamped(to, envelope, data, mode, 0)
+    }
+
+    /// The receiver can read `stamp` if the message is short and leaves at once. Otherwise it reads zero.
+    #[inline(always)]
+    fn send_stamped(&self, to: Peer, envelope: Envelope, data: &Buffer, mode: Mode, stamp: u32) -> Option<Ticket> {
         let State { transports, exchange } = &mut *self.state.borrow_mut();
-        let id = exchange.send(transports, to, envelope, data, mode);
+        let id = exchange.send(transports, to, envelope, data, mode, stamp);
         self.rouse();
         id.map(Ticket)
     }
@@ -119,12 +134,14 @@ impl Engine {
     /// The status of the message that a receive posted now would get. Makes no progress.
     #[inline]
     pub fn probe(&self, pattern: Envelope) -> Option<Status> {
+        self.last_probe.set(Some(pattern));
         let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
         unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.get(position).status())
     }
 
     /// As `probe`, but the message can then be received only through `receive_claimed`.
     pub fn claim(&self, pattern: Envelope) -> Option<Arrival> {
+        self.last_probe.set(Some(pattern));
         let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
         unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.remove(position))
     }

@@ -50,6 +50,8 @@ pub struct Operation {
     pub status: Status,
     /// The length of the message that a receive has matched, whether or not it fits.
     pub length: usize,
+    /// The stamp of that message.
+    pub stamp: u32,
     pub error: Option<Error>,
     /// The synchronous sender to tell when this receive is done.
     pub receipt: Option<(Peer, u32)>,
@@ -88,8 +90,21 @@ impl Operations {
     #[inline(always)]
     pub fn add(&mut self, stage: Stage, buffer: Buffer) -> Id {
         let (fate, status, storage) = (Fate::Kept, Status::EMPTY, Vec::new());
-        Id(self.0.insert(Operation { stage, fate, buffer, status, length: 0, error: None, receipt: None, storage })
-            as u32)
+        Id(self.0.insert(Operation {
+            stage,
+            fate,
+            buffer,
+            status,
+            length: 0,
+            stamp: 0,
+            error: None,
+            receipt: None,
+            storage,
+        }) as u32)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Operation> {
+        self.0.iter().map(|(_, operation)| operation)
     }
 
     #[inline(always)]

@@ -85,7 +85,9 @@ impl Exchange {
     fn matched(&mut self, id: Id, from: Peer, kind: Kind, token: u32, status: Status) {
         let operation = &mut self.operations[id];
         (operation.stage, operation.status, operation.length) = (Stage::Filling, status, status.bytes);
-        if kind == Kind::SynchronousMessage {
+        if kind == Kind::Message {
+            operation.stamp = token;
+        } else if kind == Kind::SynchronousMessage {
             operation.receipt = Some((from, token));
         }
         if !matches!(kind, Kind::Offer | Kind::Plea) {

@@ -30,15 +30,19 @@ impl Exchange {
         envelope: Envelope,
         data: &Buffer,
         mode: Mode,
+        stamp: u32,
     ) -> Option<Id> {
         let (link, len) = (self.links.to(to), data.len());
         if mode != Mode::Standard || len >= direct::SHORTEST || !link.backlog.is_empty() || link.credit < charge(len) {
             return self.send_in_turn(transports, to, envelope, data, mode);
         }
         link.credit -= charge(len);
-        let (header, mut cursor) = (Kind::Message.header(envelope, 0), Cursor::default());
+        let (header, mut cursor) = (Kind::Message.header(envelope, stamp), Cursor::default());
         match transports.send(to, &header, data, &mut cursor) {
-            Sent::Done => None,
+            Sent::Done => {
+                self.sent += 1 + len as u64;
+                None
+            }
             Sent::Retry => Some(self.send_rest_later(to, header, data, cursor)),
         }
     }
@@ -103,6 +107,10 @@ impl Exchange {
                 return moved || *cursor != before;
             }
             moved = true;
+            self.sent += 1 + match *payload {
+                Payload::Data(id) => self.operations[id].buffer.len(),
+                Payload::Control { len, .. } => len,
+            } as u64;
             self.links.to(to).backlog.pop_front();
             if let Some(id) = carried.filter(|&id| self.operations[id].stage == Stage::Leaving) {
                 self.complete(id);

@@ -89,6 +89,12 @@ impl Engine {
         Transfer { engine: self, ticket: self.send(to, envelope, data, Mode::Standard) }
     }
 
+    /// As `sending`, with a number that [`Transfer::stamp`] may show to the receiver.
+    #[inline]
+    pub fn sending_stamped(&self, to: Peer, envelope: Envelope, data: &Buffer, stamp: u32) -> Transfer<'_> {
+        Transfer { engine: self, ticket: self.send_stamped(to, envelope, data, Mode::Standard, stamp) }
+    }
+
     /// Posts a receive now, to be awaited.
     #[inline]
     pub fn receiving(&self, pattern: Envelope, buffer: Buffer) -> Transfer<'_> {
@@ -119,6 +125,12 @@ impl Transfer<'_> {
     #[inline]
     pub fn length(&self) -> usize {
         self.ticket.as_ref().map_or(0, |ticket| self.engine.state.borrow().exchange.operations[ticket.0].status.bytes)
+    }
+
+    /// The stamp of the message that a receive has got, or zero if it came without one.
+    #[inline]
+    pub fn stamp(&self) -> u32 {
+        self.ticket.as_ref().map_or(0, |ticket| self.engine.state.borrow().exchange.operations[ticket.0].stamp)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Progress, and the one way to wait: spin, then offer the core to others, then sleep on the doorbell.
 
+use crate::stall::Stalled;
 use crate::{Engine, State};
 use rampion_os::lock;
 use rampion_transport::News;
@@ -15,10 +16,11 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// How long a wait has seen nothing move.
 #[derive(Default)]
-struct Lull {
+struct Lull<'a> {
     polls: u32,
     yielding_since: Option<Instant>,
     last_sleep: Duration,
+    stalled: Option<Stalled<'a>>,
 }
 
 impl Engine {
@@ -127,13 +129,15 @@ impl Engine {
             self.disarm();
             return None;
         }
+        self.last_probe.set(None);
         Some(Arming { armed, wants_space })
     }
 
     #[cold]
-    fn sleep(&self, arming: Arming, lull: &mut Lull) {
+    fn sleep<'a>(&'a self, arming: Arming, lull: &mut Lull<'a>) {
         // The last look at the condition may itself have done something.
-        if !self.stirred.get() && arming.wants_space == self.wants_space() {
+        let is_idle = !self.stirred.get() && arming.wants_space == self.wants_space();
+        if is_idle && !lull.yielding_since.is_some_and(|since| self.review_stall(since, &mut lull.stalled)) {
             lull.last_sleep = (lull.last_sleep * 8).clamp(FIRST_SLEEP, LONGEST_SLEEP);
             let bell = self.neighbours.bell();
             self.sleepers.set(self.sleepers.get() + 1);

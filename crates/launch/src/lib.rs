@@ -15,6 +15,7 @@
 
 mod agent;
 mod binding;
+mod diagnosis;
 mod hosts;
 mod link;
 mod message;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub use agent::serve_parent as agent;
+pub use diagnosis::ps::ps;
 use options::Request;
 use rampion_base::{ErrorClass, OrFail, Result};
 

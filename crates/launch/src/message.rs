@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::binding::{Binding, Shape};
+use crate::diagnosis::{Finding, Inquiry};
 
 /// An agent's first bytes. Whatever precedes them came from the user's shell start-up files.
 pub const GREETING: &[u8] = b"\0rampion agent ";
@@ -44,6 +45,7 @@ pub enum Down {
         table: Vec<ByteBuf>,
     },
     Signal(i32),
+    Inquire(Inquiry),
     /// Kills what is left, once nothing holds a rank's output or these seconds have passed.
     Quit {
         linger: u32,
@@ -92,6 +94,7 @@ pub enum Up {
         rounds: u32,
     },
     Failed(Failure),
+    Found(Finding),
     LostPeer {
         reporter: RankId,
         peer: u32,

@@ -25,6 +25,7 @@ mod message;
 mod op;
 pub mod pack;
 mod partitioned;
+mod picture;
 mod point_to_point;
 mod process;
 pub mod request;

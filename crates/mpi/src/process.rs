@@ -2,10 +2,11 @@
 
 use crate::Comm;
 use crate::buffered::SendBuffer;
+use crate::collective::Audit;
 use crate::context::{Context, Uses};
 use crate::dynamic::{Names, Ports};
 use crate::memory::Allocations;
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use rampion_base::{Error, Result, error};
 use rampion_bootstrap::Job;
 use rampion_coll::Members;
@@ -13,7 +14,7 @@ use rampion_engine::{Engine, Peer, Transports};
 use rampion_os::lock::{Held, Locked};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::OnceLock;
 
 /// Made by the first `MPI_Init` or session, and kept until exit.
@@ -23,7 +24,8 @@ pub struct Process {
     /// The open sessions, and the world if it is running.
     users: Cell<u32>,
     buffer: SendBuffer,
-    pub(crate) contexts: RefCell<HashSet<Context>>,
+    pub(crate) contexts: RefCell<HashMap<Context, Weak<Comm>>>,
+    pub(crate) audit: Audit,
     pub(crate) allocations: Allocations,
     pub(crate) uses: Uses,
     pub(crate) ports: Ports,
@@ -47,7 +49,10 @@ impl Process {
             }
             None => Self::join()?,
         };
-        PROCESS.get(held).set(Some(process));
+        // Only a session can be a second user.
+        if PROCESS.get(held).replace(Some(process)).is_some() {
+            process.waive_audit();
+        }
         process.users.set(process.users.get() + 1);
         Ok(process)
     }
@@ -61,6 +66,7 @@ impl Process {
             users: Cell::new(0),
             buffer: SendBuffer::default(),
             contexts: RefCell::default(),
+            audit: Audit::default(),
             allocations: Allocations::default(),
             uses: Uses::default(),
             ports: Ports::default(),
@@ -68,6 +74,7 @@ impl Process {
             parents: RefCell::default(),
             window_server: Rc::default(),
         }));
+        process.engine.set_interpreter(|pending| process.picture(pending));
         // SAFETY: the process is used only under the lock.
         unsafe { process.engine.go_live(&process.job) }
             .unwrap_or_else(|error| process.job.abort(1, &error.to_string()));
@@ -117,6 +124,13 @@ impl Process {
     pub(crate) fn guests_among<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = Peer> + 'a {
         let candidates = if self.engine.has_met_guests() { members.len() } else { 0 };
         members.iter().take(candidates).filter(|peer| peer.0 >= self.job.size())
+    }
+
+    /// The live communicators, in an order that all ranks share.
+    pub(crate) fn live_comms(&self) -> Vec<Rc<Comm>> {
+        let mut comms: Vec<_> = self.contexts.borrow().values().filter_map(Weak::upgrade).collect();
+        comms.sort_unstable_by_key(|comm| comm.context().id());
+        comms
     }
 
     pub fn job(&self) -> &Job {

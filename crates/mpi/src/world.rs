@@ -94,7 +94,8 @@ impl World {
         let process = self.everyone.process();
         process.quiesce();
         // Peers may still be reading this rank's memory, or waiting for its answers.
-        self.everyone.synchronize()?;
+        // A program that ignores errors would ignore this one, and its results are in doubt.
+        self.everyone.audit().unwrap_or_else(|error| process.job().abort(1, &format!("MPI_Finalize: {error}")));
         process.leave();
         self.stage.set(Stage::Finalized);
         Ok(())

@@ -7,6 +7,7 @@
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
@@ -38,6 +39,27 @@ static LOCK: Lock = Lock {
 
 /// Proof that this thread holds the lock, until it is dropped.
 pub struct Held(PhantomData<*mut ()>);
+
+// SAFETY: only copies of a `&'static str` leave the lock.
+static CALL: Locked<Cell<&'static str>> = unsafe { Locked::new(Cell::new("")) };
+
+impl Held {
+    /// Names the MPI call that this thread is making, in case it never returns.
+    #[inline(always)]
+    pub fn name_call(&self, name: &'static str) {
+        CALL.get(self).set(name);
+    }
+}
+
+/// The name that this thread gave to its call. It is empty unless the thread holds the lock.
+pub fn current_call() -> &'static str {
+    if is_held_here() { CALL.0.get() } else { "" }
+}
+
+fn is_held_here() -> bool {
+    let me = this_thread();
+    LOCK.holder.load(Relaxed) == me || (LOCK.owner.load(Relaxed) == me && LOCK.owner_inside.load(Relaxed))
+}
 
 /// Takes the lock. It is not reentrant: call out through [`unlocked`].
 #[inline(always)]
@@ -116,17 +138,17 @@ fn release_mutex() {
 
 /// Runs `outside` with the lock let go, if this thread holds it. No borrow of guarded state may be live.
 pub fn unlocked<R>(outside: impl FnOnce() -> R) -> R {
-    struct Retake;
+    struct Retake(&'static str);
     impl Drop for Retake {
         fn drop(&mut self) {
-            std::mem::forget(hold());
+            let held = hold();
+            held.name_call(self.0);
+            std::mem::forget(held);
         }
     }
-    let me = this_thread();
-    let held = LOCK.holder.load(Relaxed) == me || (LOCK.owner.load(Relaxed) == me && LOCK.owner_inside.load(Relaxed));
-    let _retake = held.then(|| {
-        drop(Held(PhantomData));
-        Retake
+    let _retake = is_held_here().then(|| {
+        let held = Held(PhantomData);
+        Retake(CALL.get(&held).get())
     });
     outside()
 }
@@ -183,7 +205,6 @@ impl<T> Locked<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::cell::Cell;
     use std::hint::black_box;
 
     #[test]

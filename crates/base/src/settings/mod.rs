@@ -121,6 +121,10 @@ settings! {
     grace: u32 = "5", "RAMPION_GRACE" or "MCA_odls_base_sigkill_timeout";
     /// Seconds after which the job is ended; 0 sets no limit.
     timeout: u32 = "0", "RAMPION_TIMEOUT" or "MPIEXEC_TIMEOUT";
+    /// End a job whose deadlock is proven. Otherwise it is reported and left for a debugger.
+    end_deadlock: bool = "true", "RAMPION_END_DEADLOCK";
+    /// Seconds for which every rank may wait before that is reported, once; 0 never reports it.
+    stall_notice: u32 = "60", "RAMPION_STALL_NOTICE";
 }
 
 /// The variable by which a rank finds its agent. It is no setting.

@@ -7,6 +7,7 @@
 use super::shape::{Locality, Shape};
 use crate::call::Call;
 use crate::memory::Span;
+use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::{Error, Result, error};
 use rampion_engine::{Block, Engine, Neighbour, Place, Status, until};
@@ -55,6 +56,9 @@ struct Stage(UnsafeCell<[u8; STAGE_PARTS * ROUND_BYTES]>);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Signature(u64);
 
+/// From here up, a signature also has the low bits of the call's stamp.
+const STAMP_SHIFT: u32 = 52;
+
 #[derive(Clone, Copy)]
 pub enum Collective {
     Barrier,
@@ -102,6 +106,8 @@ pub struct Board {
     pub(super) rank: usize,
     pub(super) crowded: bool,
     pub shape: Shape,
+    /// Of the call whose turn it is.
+    pub(super) stamp: Cell<Stamp>,
     round: Cell<u64>,
     /// Every rank is known to have finished this round.
     floor: Cell<u64>,
@@ -142,6 +148,7 @@ impl Board {
             rank: team.rank(),
             crowded: neighbours.crowded(),
             shape: Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>()),
+            stamp: Cell::default(),
             round: Cell::new(0),
             floor: Cell::new(0),
             stage_offset: Cell::new(0),
@@ -168,6 +175,7 @@ impl Board {
         let number = self.round.get() + 1;
         self.round.set(number);
         let offset = (len > INLINE_BYTES || linger > 0).then(|| self.take_stage(len, number + linger));
+        let signature = Signature(signature.0 ^ u64::from(self.stamp.get().bits()) << STAMP_SHIFT);
         Round { board: self, number, signature, data: Data { cell: (number % CELLS) as usize, offset, len } }
     }
 
@@ -317,7 +325,14 @@ impl<'a> Round<'a> {
         while seat >= self.board.size() {
             seat = self.board.shape.children(seat)[0].seat;
         }
-        let (rank, mine) = (self.board.rank, self.signature);
+        let (rank, stamp, their_bits) = (self.board.rank, self.board.stamp.get(), (theirs.0 >> STAMP_SHIFT) as u32);
+        let [mine, theirs] =
+            [self.signature, theirs].map(|signature| Signature(signature.0 & ((1 << STAMP_SHIFT) - 1)));
+        if mine == theirs {
+            let world = |rank: usize| self.board.engine.neighbours().peer(self.board.members[rank]).0;
+            let sides = [(world(rank), stamp), (world(seat), stamp.with_operation_of(their_bits))];
+            return error!(NotSame, "{}", Stamp::difference(sides));
+        }
         let message = format!("the ranks are in different collectives: rank {rank} in {mine}, rank {seat} in {theirs}");
         if theirs.0 > mine.0 && theirs.0 as u16 == mine.0 as u16 {
             error!(Truncate, "{message}")

@@ -78,7 +78,7 @@ impl Call {
         if line.board.get().is_none() {
             self.open_board(Locality::here(self.size(), self.team.engine().neighbours().crowded())).await?;
         }
-        Ok(line.board.get().and_then(Option::as_deref))
+        Ok(line.board.get().and_then(Option::as_deref).inspect(|board| board.stamp.set(self.stamp)))
     }
 
     #[inline(always)]
@@ -89,7 +89,13 @@ impl Call {
     /// This call keeps its place in the line, while a twin that has none sends the messages.
     #[cold]
     pub(crate) fn open_board(&self, locality: Locality) -> Pin<Box<dyn Future<Output = Result> + '_>> {
-        let twin = Self { team: self.team.clone(), sequence: self.sequence, phases: None, in_line: Cell::new(false) };
+        let twin = Self {
+            team: self.team.clone(),
+            sequence: self.sequence,
+            phases: None,
+            in_line: Cell::new(false),
+            stamp: self.stamp,
+        };
         Box::pin(async move {
             let board = Board::open(twin, locality).await?;
             self.team.line.board.get_or_init(|| board.map(Box::new));

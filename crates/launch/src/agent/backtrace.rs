@@ -1,4 +1,4 @@
-//! Names the frames of a rank that has crashed, from the files on its own host.
+//! Names the frames of a rank that has crashed or is waiting, from the files on its own host.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -63,25 +63,60 @@ impl Module {
     }
 }
 
+/// The modules that have been read, by path.
+#[derive(Default)]
+pub struct Modules(HashMap<String, Option<Module>>);
+
+fn memory_map(pid: i32) -> String {
+    std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default()
+}
+
+fn path_at<'a>(mappings: &[Mapping<'a>], address: u64) -> &'a str {
+    mappings.iter().find(|mapping| mapping.addresses.contains(&address)).map_or("", |found| found.path)
+}
+
+impl Modules {
+    /// The functions at an address, from the innermost, each with "at" a source line or "in" a file.
+    fn look_up(&mut self, mappings: &[Mapping<'_>], address: u64) -> Option<Vec<(String, String)>> {
+        let path = path_at(mappings, address);
+        let module = self.0.entry(path.to_owned()).or_insert_with(|| Module::read(path)).as_ref()?;
+        let base = mappings.iter().find(|mapping| mapping.path == path && !module.is_fixed);
+        let offset = address - base.map_or(0, |first| first.addresses.start);
+        let file = Path::new(path).file_name().unwrap_or_default().display();
+        let place =
+            |source: Option<_>| source.map_or_else(|| format!("in {file}+{offset:#x}"), |at| format!("at {at}"));
+        Some(module.functions_at(offset).into_iter().map(|(function, source)| (function, place(source))).collect())
+    }
+
+    /// Where the program made the call that a rank's stack ends in. The first frame is Rampion's.
+    pub fn caller_of_mpi(&mut self, pid: i32, frames: &[u64]) -> Option<String> {
+        let maps = memory_map(pid);
+        let mappings: Vec<_> = maps.lines().filter_map(parse_mapping).collect();
+        let (own, program) = (path_at(&mappings, *frames.first()?), mappings.first()?.path);
+        // A sanitizer's stand-in for `backtrace` may come before Rampion's frames, and a language's bindings after.
+        let is_library =
+            |path: &str| path.contains("/libmpi") || path.contains("san.so") || path == own && own != program;
+        let outside = frames.iter().filter(|&&address| !is_library(path_at(&mappings, address)));
+        let mut functions = outside.flat_map(|&address| self.look_up(&mappings, address)).flatten();
+        let is_ours =
+            |name: &str| ["rampion", "core::", "std::"].iter().any(|it| name.trim_start_matches('<').starts_with(it));
+        let (function, place) =
+            functions.find(|(function, _)| !is_ours(function) && !function.ends_with("backtrace"))?;
+        Some(if place.starts_with("at ") { place } else { format!("from {function} {place}") })
+    }
+}
+
 /// One line for each frame, down to `main`, each after a line break.
 pub fn describe(pid: i32, frames: &[u64]) -> String {
-    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = memory_map(pid);
     let mappings: Vec<_> = maps.lines().filter_map(parse_mapping).collect();
-    let (mut modules, mut lines) = (HashMap::new(), Vec::new());
+    let (mut modules, mut lines) = (Modules::default(), Vec::new());
     for &address in frames.iter().take_while(|address| **address != 0).take(MOST_LINES) {
-        let path = mappings.iter().find(|mapping| mapping.addresses.contains(&address)).map_or("", |found| found.path);
-        let Some(module) = modules.entry(path).or_insert_with(|| Module::read(path)) else {
+        let Some(functions) = modules.look_up(&mappings, address) else {
             lines.push(format!("{address:#x}"));
             continue;
         };
-        let base = mappings.iter().find(|mapping| mapping.path == path && !module.is_fixed);
-        let offset = address - base.map_or(0, |first| first.addresses.start);
-        let (file, functions) =
-            (Path::new(path).file_name().unwrap_or_default().display(), module.functions_at(offset));
-        lines.extend(functions.iter().map(|(function, source)| match source {
-            Some(source) => format!("{function} at {source}"),
-            None => format!("{function} in {file}+{offset:#x}"),
-        }));
+        lines.extend(functions.iter().map(|(function, place)| format!("{function} {place}")));
         if functions.iter().any(|(function, _)| function == "main") {
             break;
         }

@@ -147,7 +147,7 @@ impl Agent {
 
     fn hang_up(&mut self, id: u64) {
         if let Some(Connection { rank: Some(rank), .. }) = self.connections.open.remove(&id) {
-            self.jobs.entry(rank.job).and_modify(|job| job.disconnected(rank.rank));
+            self.jobs.entry(rank.job).and_modify(|job| job.disconnected(rank.rank, &mut self.parent));
         }
     }
 

@@ -1,5 +1,7 @@
 //! An agent's share of one job: its ranks, and what became of each.
 
+mod stalls;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fs::File;
@@ -41,6 +43,7 @@ pub struct Job {
     /// Only the first crash is reported, and looking up its names is slow.
     has_crashed: bool,
     no_input: File,
+    stalls: stalls::Stalls,
 }
 
 #[derive(Default)]
@@ -98,6 +101,7 @@ impl Job {
             rounds: 0,
             memories: HashMap::new(),
             has_crashed: false,
+            stalls: Default::default(),
         })
     }
 
@@ -245,6 +249,8 @@ impl Job {
         let rank = &mut self.ranks[index];
         match request {
             Request::Finalize => rank.in_mpi = false,
+            Request::Stall(stall) => self.note_stall(index, stall.map(|stall| *stall), parent),
+            Request::Confirm(question) => self.note_confirmation(index, question, parent),
             Request::Resume => rank.in_mpi = true,
             Request::Notice(text) => parent.send(&Up::Notice(text)),
             Request::Place(order) => parent.send(&Up::Place { parent: reporter, order }),
@@ -272,14 +278,17 @@ impl Job {
         None
     }
 
-    pub fn disconnected(&mut self, number: u32) {
-        if let Some(rank) = self.index_of(number).map(|index| &mut self.ranks[index]) {
+    pub fn disconnected(&mut self, number: u32, parent: &mut Link) {
+        if let Some(index) = self.index_of(number) {
+            self.note_stall(index, None, parent);
+            let rank = &mut self.ranks[index];
             rank.member = None;
             rank.missing_for = rank.in_mpi.then_some(0);
         }
     }
 
     pub fn tick(&mut self, parent: &mut Link) {
+        self.review_stalls(parent);
         for index in self.by_pid.values().copied().collect::<Vec<_>>() {
             let missing_for = &mut self.ranks[index].missing_for;
             *missing_for = missing_for.map(|ticks| ticks + 1);

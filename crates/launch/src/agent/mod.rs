@@ -230,6 +230,9 @@ impl Agent {
                 }
                 job.signal(signal);
             }),
+            Down::Inquire(inquiry) => {
+                self.jobs.values_mut().for_each(|job| job.inquire(inquiry, &mut self.connections, &mut self.parent));
+            }
             Down::Quit { linger } => {
                 self.quit_in = Some(linger);
                 for job in self.jobs.values_mut() {

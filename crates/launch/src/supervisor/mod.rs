@@ -6,6 +6,7 @@ mod output;
 mod plan;
 mod progress;
 mod spawn;
+mod watch;
 
 use std::collections::{BTreeMap, HashSet};
 use std::os::fd::AsFd;
@@ -19,6 +20,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::binding::Shape;
+use crate::diagnosis::ps::Desk;
 use crate::link::{BACKLOG_LIMIT, Link, Wait};
 use crate::message::{Down, Failure, Input, Plan, Up};
 use crate::options::{Options, Section};
@@ -28,6 +30,7 @@ use client::Client;
 use output::Output;
 use progress::Progress;
 use spawn::Spawns;
+use watch::{DESK_DELAY, Occasion, Watch};
 
 /// After a failure, how long the other ranks have to say their piece, such as a usage message.
 const LAST_WORDS: Duration = Duration::from_millis(100);
@@ -79,6 +82,7 @@ fn run_for(options: Options, client: Option<Client>) -> Result<ExitCode> {
         spawns: Spawns::default(),
         has_begun: client.is_some(),
         client,
+        watch: Watch::new(),
         timers: BTreeMap::new(),
         notices: HashSet::new(),
         wants_input: false,
@@ -116,6 +120,7 @@ struct Supervisor {
     client: Option<Client>,
     /// Whether the first job has been planned.
     has_begun: bool,
+    watch: Watch,
     timers: BTreeMap<Timer, Instant>,
     notices: HashSet<String>,
     wants_input: bool,
@@ -135,12 +140,16 @@ enum Timer {
     Kill,
     RetryInput,
     GiveUp,
+    OpenDesk,
+    Stall,
+    Survey,
 }
 
 enum Event {
     Signal,
     Agent,
     Client,
+    Caller,
     Input,
     Output,
 }
@@ -151,6 +160,7 @@ impl Supervisor {
         if timeout > 0 {
             self.set(Timer::Timeout, Duration::from_secs(timeout.into()));
         }
+        self.set(Timer::OpenDesk, DESK_DELAY);
         while self.agent.is_some() || self.output.backlog() > 0 {
             self.link.flush();
             let mut wait = Wait::new();
@@ -163,6 +173,7 @@ impl Supervisor {
             if let Some(client) = &self.client {
                 wait.readable(client.input(), Event::Client);
             }
+            self.watch.desk.iter().flat_map(Desk::inputs).for_each(|input| wait.readable(input, Event::Caller));
             if self.wants_input {
                 wait.readable(rustix::stdio::stdin(), Event::Input);
             }
@@ -175,6 +186,7 @@ impl Supervisor {
                     Event::Signal => self.take_signals(),
                     Event::Agent => self.hear_agent()?,
                     Event::Client => self.hear_client()?,
+                    Event::Caller => self.attend_desk(),
                     Event::Input => self.forward_input(),
                     Event::Output => self.write_output(),
                 }
@@ -187,9 +199,10 @@ impl Supervisor {
             }
             for (timer, _) in self.timers.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
                 match timer {
-                    Timer::Timeout => {
-                        self.interrupt(libc::SIGTERM, TIMEOUT_STATUS, format!("the job timed out after {timeout} s"))
-                    }
+                    Timer::Timeout => self.survey(Occasion::Timeout(timeout)),
+                    Timer::OpenDesk => self.watch.desk = Desk::open(),
+                    Timer::Stall => self.survey(Occasion::Stall),
+                    Timer::Survey => self.close_survey(),
                     Timer::Blame => {
                         self.jobs.iter().find_map(Progress::blame).into_iter().for_each(|why| self.fail(why))
                     }
@@ -275,8 +288,10 @@ impl Supervisor {
                 if job.running == 0 && job.plan.is_spawned {
                     self.link.send(&Down::Forget(rank.job));
                 }
+                self.review_stall();
                 return failure;
             }
+            Up::Found(finding) => self.weigh(finding),
             Up::Failed(failure) => return Some(failure),
             Up::LostPeer { reporter, peer, reason } => {
                 self.jobs[reporter.job as usize].suspect(reporter.rank, peer, &reason);

@@ -2,14 +2,19 @@
 
 use crate::{Comm, Request, Status};
 use rampion_base::Result;
-use rampion_coll::Call;
+use rampion_coll::{Call, Stamp};
 use std::rc::Rc;
 
 pub trait Form {
     type Output;
 
     /// `collective` owns its checked arguments, and with them the types and the operation that it needs.
-    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Self::Output>;
+    fn run(
+        self,
+        comm: &Rc<Comm>,
+        stamp: Stamp,
+        collective: impl AsyncFn(Call) -> Result + 'static,
+    ) -> Result<Self::Output>;
 }
 
 pub struct Blocking;
@@ -20,8 +25,8 @@ impl Form for Blocking {
     type Output = ();
 
     #[inline(always)]
-    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result {
-        comm.engine().block_on(collective(comm.team().call()))
+    fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result {
+        comm.engine().block_on(collective(comm.team().call().stamped(stamp))).map_err(|error| comm.explain(error))
     }
 }
 
@@ -29,8 +34,8 @@ impl Form for Nonblocking {
     type Output = Request;
 
     #[inline]
-    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
-        let call = comm.team().call();
+    fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
+        let call = comm.team().call().stamped(stamp);
         Ok(comm.request(comm.engine().spawn(async move { collective(call).await.map(|()| Status::EMPTY) })))
     }
 }
@@ -38,10 +43,10 @@ impl Form for Nonblocking {
 impl Form for Persistent {
     type Output = Request;
 
-    fn run(self, comm: &Rc<Comm>, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
+    fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
         let (comm, team, collective) = (comm.clone(), comm.team().persistent(), Rc::new(collective));
         Ok(Request::persistent(comm.clone(), move || {
-            let (call, collective) = (team.call(), collective.clone());
+            let (call, collective) = (team.call().stamped(stamp), collective.clone());
             Ok(comm.request(comm.engine().spawn(async move { collective(call).await.map(|()| Status::EMPTY) })))
         }))
     }

@@ -3,10 +3,12 @@
 //! Each collective is written once, and takes the [`Form`] in which it is to run.
 
 mod form;
+mod ledger;
 mod movement;
 mod reduction;
 
 pub use form::{Blocking, Form, Nonblocking, Persistent};
+pub(crate) use ledger::{Audit, Ledger};
 pub use rampion_coll::{Blocks, reduce_local};
 
 use crate::{Comm, Rank, Type};

@@ -3,21 +3,24 @@
 use super::{Block, BlockList, Blocks, Form};
 use crate::{Comm, Rank};
 use rampion_base::{Result, ensure};
-use rampion_coll::Root;
+use rampion_coll::{Collective, Root};
 use rampion_datatype::Buffer;
+use std::convert::identity;
 use std::rc::Rc;
 
 impl Comm {
     #[inline]
     pub fn barrier<F: Form>(self: &Rc<Self>, form: F) -> Result<F::Output> {
-        form.run(self, async |call| call.barrier().await)
+        let stamp = self.record(Collective::Barrier, identity);
+        form.run(self, stamp, async |call| call.barrier().await)
     }
 
     #[inline]
     pub fn bcast<F: Form>(self: &Rc<Self>, form: F, data: &impl Block, root: Rank) -> Result<F::Output> {
         let root = self.root(root)?;
         let data = if root == Root::Beside { Buffer::EMPTY } else { data.buffer()? };
-        form.run(self, async move |call| call.bcast(&data, root).await)
+        let stamp = self.record(Collective::Bcast, |entry| entry.root(root).bytes(data.len()));
+        form.run(self, stamp, async move |call| call.bcast(&data, root).await)
     }
 
     #[inline]
@@ -34,7 +37,9 @@ impl Comm {
     ) -> Result<F::Output> {
         let root = self.root(root)?;
         let (send, receive) = (self.own_block(send, root)?, self.blocks_at(root, receive)?);
-        form.run(self, async move |call| match All::IS_EVEN {
+        let stamp =
+            self.record(if All::IS_EVEN { Collective::Gather } else { Collective::Gatherv }, |entry| entry.root(root));
+        form.run(self, stamp, async move |call| match All::IS_EVEN {
             true => call.gather(send.as_ref(), &receive, root).await,
             false => call.gatherv(send.as_ref(), &receive, root).await,
         })
@@ -49,20 +54,23 @@ impl Comm {
     ) -> Result<F::Output> {
         let root = self.root(root)?;
         let (send, receive) = (self.blocks_at(root, send)?, self.own_block(receive, root)?);
-        form.run(self, async move |call| match All::IS_EVEN {
+        let stamp = self
+            .record(if All::IS_EVEN { Collective::Scatter } else { Collective::Scatterv }, |entry| entry.root(root));
+        form.run(self, stamp, async move |call| match All::IS_EVEN {
             true => call.scatter(&send, receive.as_ref(), root).await,
             false => call.scatterv(&send, receive.as_ref(), root).await,
         })
     }
 
-    pub fn allgather<F: Form>(
+    pub fn allgather<F: Form, All: BlockList>(
         self: &Rc<Self>,
         form: F,
         send: &impl Block,
-        receive: &impl BlockList,
+        receive: &All,
     ) -> Result<F::Output> {
         let (send, receive) = (self.unless_in_place(send)?, receive.blocks(self.addressees().len())?);
-        form.run(self, async move |call| call.allgather(send.as_ref(), &receive).await)
+        let stamp = self.record(if All::IS_EVEN { Collective::Allgather } else { Collective::Allgatherv }, identity);
+        form.run(self, stamp, async move |call| call.allgather(send.as_ref(), &receive).await)
     }
 
     pub fn alltoall<F: Form, All: BlockList>(self: &Rc<Self>, form: F, send: &All, receive: &All) -> Result<F::Output> {
@@ -75,7 +83,8 @@ impl Comm {
             Buffer,
             "sendbuf and recvbuf are the same: pass MPI_IN_PLACE as sendbuf"
         );
-        form.run(self, async move |call| call.alltoall(send.as_ref(), &receive).await)
+        let stamp = self.record(if All::IS_EVEN { Collective::Alltoall } else { Collective::Alltoallv }, identity);
+        form.run(self, stamp, async move |call| call.alltoall(send.as_ref(), &receive).await)
     }
 
     pub fn neighbor_allgather<F: Form>(
@@ -106,7 +115,8 @@ impl Comm {
         let topology = self.topology()?.clone();
         let send = send(topology.neighbours.destinations.len())?;
         let receive = receive.blocks(topology.neighbours.sources.len())?;
-        form.run(self, async move |call| call.neighbour_alltoall(&topology.neighbours, &send, &receive).await)
+        let stamp = self.record(Collective::Neighbourhood, identity);
+        form.run(self, stamp, async move |call| call.neighbour_alltoall(&topology.neighbours, &send, &receive).await)
     }
 }
 

@@ -6,8 +6,9 @@ use super::movement::coincide;
 use super::{Block, Blocks, Form};
 use crate::{Comm, Rank};
 use rampion_base::{Result, ensure};
-use rampion_coll::Root;
+use rampion_coll::{Collective, Root};
 use rampion_datatype::{Buffer, Reducer};
+use std::convert::identity;
 use std::rc::Rc;
 
 impl Comm {
@@ -32,11 +33,15 @@ impl Comm {
     ) -> Result<F::Output> {
         let root = self.root(root)?;
         if root == Root::Beside {
-            return form.run(self, async |_| Ok(()));
+            let stamp = self.record(Collective::Reduce, identity);
+            return form.run(self, stamp, async |_| Ok(()));
         }
         let receive = if self.is_root(root) { receive.buffer()? } else { Buffer::EMPTY };
         let (send, reducer) = (self.apart_from(self.own_block(send, root)?, &receive), reducer()?);
-        form.run(self, async move |call| call.reduce(send.as_ref(), &receive, &reducer, root).await)
+        let stamp = self.record(Collective::Reduce, |entry| {
+            entry.operation(&reducer).root(root).bytes(send.as_ref().unwrap_or(&receive).len())
+        });
+        form.run(self, stamp, async move |call| call.reduce(send.as_ref(), &receive, &reducer, root).await)
     }
 
     #[inline]
@@ -48,7 +53,8 @@ impl Comm {
         reducer: Reducer,
     ) -> Result<F::Output> {
         let (send, receive) = self.operands(send, receive)?;
-        form.run(self, async move |call| call.allreduce(send.as_ref(), &receive, &reducer).await)
+        let stamp = self.record(Collective::Allreduce, |entry| entry.operation(&reducer).bytes(receive.len()));
+        form.run(self, stamp, async move |call| call.allreduce(send.as_ref(), &receive, &reducer).await)
     }
 
     /// `send` has a block for each rank of the local group. In place, it starts where `receive` does.
@@ -65,7 +71,8 @@ impl Comm {
             Buffer,
             "sendbuf is MPI_IN_PLACE or recvbuf, but {self} is an intercommunicator"
         );
-        form.run(self, async move |call| call.reduce_scatter(&send, in_place, &receive, &reducer).await)
+        let stamp = self.record(Collective::ReduceScatter, |entry| entry.operation(&reducer));
+        form.run(self, stamp, async move |call| call.reduce_scatter(&send, in_place, &receive, &reducer).await)
     }
 
     pub fn scan<F: Form>(
@@ -77,7 +84,8 @@ impl Comm {
     ) -> Result<F::Output> {
         self.require_intra()?;
         let (send, receive) = self.operands(send, receive)?;
-        form.run(self, async move |call| call.scan(send.as_ref(), &receive, &reducer).await)
+        let stamp = self.record(Collective::Scan, |entry| entry.operation(&reducer).bytes(receive.len()));
+        form.run(self, stamp, async move |call| call.scan(send.as_ref(), &receive, &reducer).await)
     }
 
     pub fn exscan<F: Form>(
@@ -92,6 +100,7 @@ impl Comm {
             true => (Some(send.buffer()?), Buffer::EMPTY),
             false => self.operands(send, receive)?,
         };
-        form.run(self, async move |call| call.exscan(send.as_ref(), &receive, &reducer).await)
+        let stamp = self.record(Collective::Exscan, |entry| entry.operation(&reducer));
+        form.run(self, stamp, async move |call| call.exscan(send.as_ref(), &receive, &reducer).await)
     }
 }

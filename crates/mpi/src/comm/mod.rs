@@ -6,6 +6,7 @@ mod split_type;
 
 pub use split_type::SplitType;
 
+use crate::collective::Ledger;
 use crate::context::Uses;
 use crate::topology::Topology;
 use crate::{
@@ -30,6 +31,7 @@ pub struct Comm {
     uses: Uses,
     pub(crate) session: RefCell<Option<Rc<Session>>>,
     pub(crate) topology: OnceCell<Rc<Topology>>,
+    pub(crate) ledger: Ledger,
     name: RefCell<String>,
     hints: Info,
     attributes: Attributes,
@@ -62,7 +64,7 @@ impl Comm {
     }
 
     fn of_team(process: &'static Process, team: Rc<Team>) -> Result<Rc<Self>> {
-        let is_new = process.contexts.borrow_mut().insert(Context(team.context()));
+        let is_new = !process.contexts.borrow().contains_key(&Context(team.context()));
         ensure!(is_new, Intern, "the new communicator's context, {:#x}, is that of a live one", team.context());
         guests_of(process, &team).for_each(|guest| process.engine().tie(process.job(), guest));
         let comm = Rc::new(Self {
@@ -74,12 +76,14 @@ impl Comm {
             uses: Uses::default(),
             session: RefCell::default(),
             topology: OnceCell::new(),
+            ledger: Ledger::default(),
             name: RefCell::default(),
             hints: Info::default(),
             attributes: Attributes::default(),
             buffer: SendBuffer::default(),
         });
         Event::CommCreated.raise(&comm);
+        process.contexts.borrow_mut().insert(comm.context(), Rc::downgrade(&comm));
         Ok(comm)
     }
 
@@ -217,6 +221,7 @@ fn guests_of<'a>(process: &'a Process, team: &'a Team) -> impl Iterator<Item = P
 impl Drop for Comm {
     fn drop(&mut self) {
         guests_of(self.process, &self.team).for_each(|guest| self.engine.untie(guest));
+        self.close_ledger();
         self.process.contexts.borrow_mut().remove(&self.context());
     }
 }

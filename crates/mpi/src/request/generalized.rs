@@ -2,7 +2,7 @@
 
 use super::{Activity, Completion, Request, State};
 use rampion_base::{Result, ensure, error};
-use rampion_engine::{Engine, Outcome, Status};
+use rampion_engine::{Engine, Expectation, Outcome, Outside, Status};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -17,12 +17,14 @@ struct Generalized {
     callbacks: Box<dyn Callbacks>,
     is_complete: Cell<bool>,
     is_given_up: Cell<bool>,
+    _completion: Expectation,
 }
 
 impl Request {
     pub fn generalized(callbacks: impl Callbacks) -> Self {
         let (is_complete, is_given_up) = Default::default();
-        Self::shared(Rc::new(Generalized { callbacks: Box::new(callbacks), is_complete, is_given_up }))
+        let _completion = Outside::GeneralizedRequest.expect();
+        Self::shared(Rc::new(Generalized { callbacks: Box::new(callbacks), is_complete, is_given_up, _completion }))
     }
 
     /// Call it before `free`. If it gives true, the request must be kept until `declare_complete`.

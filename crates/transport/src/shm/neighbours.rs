@@ -52,6 +52,7 @@ pub struct Neighbours {
     /// Private memory whose value only a copy from this very process can show.
     _cookie: Box<u64>,
     invitations: Cell<u64>,
+    wakes: Cell<u64>,
 }
 
 impl Neighbours {
@@ -63,7 +64,17 @@ impl Neighbours {
         identity.pid.store(std::process::id(), Release);
         let segment = Rc::new(segment);
         let (heaps, reachable) = (Heaps::new(segment.clone(), me), vec![Cell::new(None); peers.len()]);
-        Self { segment, me, crowded, peers, heaps, reachable, _cookie: cookie, invitations: Cell::new(0) }
+        Self {
+            segment,
+            me,
+            crowded,
+            peers,
+            heaps,
+            reachable,
+            _cookie: cookie,
+            invitations: Cell::new(0),
+            wakes: Cell::new(0),
+        }
     }
 
     #[inline(always)]
@@ -74,6 +85,10 @@ impl Neighbours {
             return Some(Neighbour(guess));
         }
         self.peers.binary_search(&peer).ok().map(Neighbour)
+    }
+
+    pub fn peer(&self, neighbour: Neighbour) -> Peer {
+        self.peers[neighbour.0]
     }
 
     pub fn count(&self) -> usize {
@@ -103,10 +118,16 @@ impl Neighbours {
     /// Wakes those of `ranks` that sleep. Call it after a store to shared memory that they may be waiting for.
     #[inline]
     pub fn wake(&self, ranks: impl IntoIterator<Item = Neighbour>) {
+        self.wakes.set(self.wakes.get() + 1);
         if self.crowded {
             fence(SeqCst);
         }
         ranks.into_iter().for_each(|rank| self.segment.desk(rank.0).bell.0.ring(News::Arrival));
+    }
+
+    /// How often [`wake`](Self::wake) has been called, which shows whether this rank is doing anything to others.
+    pub fn wakes(&self) -> u64 {
+        self.wakes.get()
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<Block> {
