@@ -9,7 +9,9 @@ use rampion_foreign::Diagnosis;
 
 /// Fails if the program would not run.
 pub fn program(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let [name] = &arguments[..] else { return Err(error!(Arg, "doctor takes one program or shared library")) };
+    let [name] = &arguments[..] else {
+        return Err(error!(Arg, "doctor takes one program or shared library, or -H and hosts"));
+    };
     let path = locate(name.as_ref());
     let Diagnosis { built_for, loads, faults } = rampion_foreign::diagnose(&rampion_launch::prefix()?, &path)
         .or_fail(ErrorClass::Arg, format!("cannot examine {}", path.display()))?;

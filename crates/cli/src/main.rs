@@ -1,5 +1,6 @@
 //! The `rampion` command. Through a link it is `mpiexec`, `mpirun` or a compiler wrapper.
 
+mod cluster;
 mod doctor;
 mod info;
 
@@ -20,6 +21,7 @@ Usage: rampion COMMAND [ARGUMENTS]
   mpicc, mpicxx     Compile and link an MPI program
   mpifort           The same for Fortran (also mpif90 and mpif77)
   doctor PROGRAM    Say which MPI a binary was built for, and whether it will run
+  doctor -H A,B,... Check hosts, their limits and the links between them
   env               Print the shell commands that make every program load Rampion
   info [--json]     Show the transports, the topology and the settings
   ps [JOB]          List your jobs, or show what each rank of one is doing
@@ -34,12 +36,16 @@ const COMMANDS: &[(&[&str], Command)] = &[
     (&["mpicc"], |arguments| compile(Language::C, arguments)),
     (&["mpicxx", "mpic++", "mpiCC"], |arguments| compile(Language::Cxx, arguments)),
     (&["mpifort", "mpif90", "mpif77"], |arguments| compile(Language::Fortran, arguments)),
-    (&["doctor"], doctor::program),
+    (&["doctor"], |arguments| match arguments.first() {
+        Some(flag) if flag == "-H" || flag == "--host" => cluster::check(&arguments),
+        _ => doctor::program(arguments),
+    }),
     (&["env"], |_| print(&rampion_foreign::shell_commands(&rampion_launch::prefix()?))),
     (&["info"], |arguments| print(&info::report(&arguments)?)),
     (&["ps"], |arguments| print(&rampion_launch::ps(&arguments)?)),
     (&["version", "--version", "-V"], |_| print(&format!("Rampion {}\n", rampion_launch::VERSION))),
     (&["help", "--help", "-h"], |_| print(USAGE)),
+    (&[cluster::PROBE_FLAG], cluster::probe),
     (&[AGENT_FLAG], |_| rampion_launch::agent()),
     (&[rampion_bootstrap::protocol::SPAWNER_FLAG], |_| rampion_launch::spawner()),
 ];

@@ -55,6 +55,12 @@ pub fn spawner() -> Result<ExitCode> {
     supervisor::serve_client()
 }
 
+/// The hosts of a list as `-H` takes it, each once.
+pub fn host_names(list: &str) -> Result<Vec<String>> {
+    let mut seen = std::collections::HashSet::new();
+    Ok(hosts::parse_list(list)?.into_iter().map(|host| host.name).filter(|name| seen.insert(name.clone())).collect())
+}
+
 fn executable() -> Result<PathBuf> {
     std::env::current_exe().or_fail(ErrorClass::Other, "cannot find Rampion's own program")
 }
