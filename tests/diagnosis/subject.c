@@ -170,6 +170,7 @@ static void fresh_memory(void) {
         for (int i = 0; i < (count == 8 ? 20 : 1); i++) MPI_Allreduce(mine, sum, count, MPI_INT, MPI_SUM, WORLD);
         for (size_t i = 0; i < count; i++)
             if (theirs[i] != left || sum[i] != ranks * (ranks - 1) / 2) MPI_Abort(WORLD, 9);
+        if (MPI_Wtime() < 0) MPI_Abort(WORLD, 9);
         free(mine), free(theirs), free(sum);
     }
 }

@@ -12,11 +12,16 @@ use crate::operation::Stage;
 use crate::receive::Awaited;
 use rampion_datatype::Buffer;
 use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Transports};
+use std::sync::LazyLock;
 
 /// The shortest message that is copied directly out of mapped memory.
 pub const SHORTEST: usize = 4097;
 /// The shortest that is worth a system call.
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
+
+/// Valgrind would take what another process writes for uninitialised.
+static UNDER_VALGRIND: LazyLock<bool> =
+    LazyLock::new(|| std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload")));
 
 pub enum Copy {
     Fetch { from: Peer, token: u32, offer: Offer, on_loan: bool },
@@ -86,7 +91,7 @@ impl Exchange {
         buffer: &Buffer,
         len: usize,
     ) -> Option<Invitation> {
-        if len <= EAGER_LIMIT || neighbours.crowded() || sender == neighbours.me() {
+        if len <= EAGER_LIMIT || neighbours.crowded() || sender == neighbours.me() || *UNDER_VALGRIND {
             return None;
         }
         let place = neighbours.place(buffer.contiguous()?, len);
