@@ -42,6 +42,7 @@ use rampion_base::settings::Transport;
 use rampion_bootstrap::HostMap;
 use rampion_datatype::Buffer;
 use shm::Shm;
+use std::ptr::slice_from_raw_parts;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -101,7 +102,8 @@ impl Transports {
     pub unsafe fn expose(&mut self, to: Peer, token: u32, data: &Buffer) -> Option<Handle> {
         let start = data.contiguous().filter(|_| self.neighbours().find(to).is_none())?;
         // SAFETY: the caller's promise.
-        unsafe { self.networks.fabric_to(to)?.expose(to, token, std::ptr::slice_from_raw_parts(start, data.len())) }
+        let handle = unsafe { self.networks.fabric_to(to)?.expose(to, token, slice_from_raw_parts(start, data.len())) };
+        handle.inspect(|_| self.networks.count(to, data.len()))
     }
 
     /// Ends an exposure whose read has ended.
@@ -172,7 +174,7 @@ impl Transports {
         self.networks.has_left()
     }
 
-    /// The bytes of payload that this rank has sent in frames, by each open transport.
+    /// The bytes of payload that this rank has sent in frames or exposed, by each open transport.
     pub fn traffic(&self) -> impl Iterator<Item = (Transport, u64)> {
         std::iter::once((Transport::Shm, self.shared_bytes)).chain(self.networks.traffic())
     }

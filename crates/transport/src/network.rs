@@ -127,6 +127,12 @@ impl Networks {
         self.routes.get(peer.0 as usize).map_or(self.open.len() - 1, |&route| route.into())
     }
 
+    /// Adds bytes that travel in no frame to the traffic.
+    pub fn count(&mut self, to: Peer, bytes: usize) {
+        let route = self.route_to(to);
+        self.open[route].1 += bytes as u64;
+    }
+
     /// The fabric that serves a peer, if one does. The next poll will ask it.
     pub fn fabric_to(&mut self, peer: Peer) -> Option<&mut Fabric> {
         let route = self.route_to(peer);
