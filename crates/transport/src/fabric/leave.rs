@@ -19,13 +19,24 @@ impl Fabric {
             self.waker.start(self.device.wait_descriptor());
         }
         self.waker.stir();
-        for peer in self.links.used.clone() {
+        for peer in if leaving { self.links.used.clone() } else { Vec::new() } {
             let link = self.links.to(peer);
-            if link.told != leaving && !(leaving && link.settled) {
-                link.told = leaving;
-                link.farewells_awaited += u32::from(leaving);
-                self.mark(peer, if leaving { Mark::Leaving } else { Mark::Back });
+            if !link.told && !link.settled {
+                link.told = true;
+                link.farewells_awaited += 1;
+                self.mark(peer, Mark::Leaving);
             }
+        }
+    }
+
+    /// A peer hears that this rank is back only with the next frame for it, as it may have exited without a word.
+    #[inline]
+    pub(super) fn before_frame(&mut self, to: Peer) {
+        let link = self.links.to(to);
+        link.settled = false;
+        if link.told && !self.leaving {
+            link.told = false;
+            self.mark(to, Mark::Back);
         }
     }
 

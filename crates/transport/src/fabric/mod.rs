@@ -122,7 +122,7 @@ impl Fabric {
     /// The cursor counts the bytes taken, with the frame's head.
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         self.waker.stir();
-        self.links.to(to).settled = false;
+        self.before_frame(to);
         while cursor.0 < HEAD + payload.len() {
             if !self.has_room(to) && self.links.to(to).waiting.len() > WAITING_BYTES / self.packet_bytes + 1 {
                 return Sent::Retry;
