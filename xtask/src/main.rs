@@ -15,6 +15,7 @@ use std::process::{Command, ExitCode};
 const USAGE: &str = "\
 usage: cargo xtask install --prefix DIR    build, and lay out a relocatable tree
        cargo xtask demo                    compute pi on 4 ranks
+       cargo xtask roce                    run libfabric and UCX on soft-RoCE, in an emulated guest
        cargo xtask test [SUITE]            fmt, clippy, unit, loom, interface, mpi or scripts; all by default
        cargo xtask test mpi NAME...        only these files, cases or placements of tests/mpi
 
@@ -56,6 +57,7 @@ fn dispatch() -> Result<()> {
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["install"] => build.install(&prefix.context("install needs --prefix DIR")?),
         ["demo"] => demo(&Build { abis: vec![Abi::Standard], ..build }),
+        ["roce"] => roce(&Build { abis: vec![Abi::Standard], ..build }),
         ["test", words @ ..] => test::test(build, words),
         ["help", ..] => {
             println!("{USAGE}");
@@ -71,6 +73,12 @@ fn demo(build: &Build) -> Result<()> {
     let program = prefix.join("pi");
     run(Command::new(prefix.join("bin/mpicc")).arg("-O2").arg(root().join("examples/pi.c")).arg("-o").arg(&program))?;
     run(Command::new(prefix.join("bin/mpiexec")).args(["-n", "4"]).arg(program))
+}
+
+fn roce(build: &Build) -> Result<()> {
+    let folder = target().join("roce");
+    build.install(&folder.join("install"))?;
+    run(Command::new(root().join("tests/roce/run")).arg(folder.join("install")).arg(folder))
 }
 
 fn root() -> &'static Path {
