@@ -24,6 +24,8 @@ pub fn environment(prefix: &Path, program: &Path, env: &mut BTreeMap<OsString, O
         let spare = if linkage.needs_sanitizer { SPARE_TLS_FOR_SANITIZER } else { SPARE_TLS };
         // The last setting wins, so the user's own still does.
         prepend(env, "GLIBC_TUNABLES", format!("glibc.rtld.optional_static_tls={spare}").as_ref());
+        // With an auditor, the clean-up that valgrind asks of glibc at exit frees what `malloc` never gave.
+        env.entry("VALGRIND_OPTS".into()).or_insert_with(|| "--run-libc-freeres=no".into());
     }
 }
 
