@@ -187,3 +187,41 @@ BARE_CASE(abi_describes_itself, 0) {
     EXPECT(found && yes == 1 && no == 0, 1);
 }
 #endif
+
+/* A program must get no version, error class or combiner that its own header lacks. */
+CASE(answers_fit_the_header, 1) {
+    int major, minor;
+    MPI_Get_version(&major, &minor);
+#ifdef OPEN_MPI
+    return_errors();
+    EXPECT(major == 3 && minor == 1, 1);
+    REFUSED(MPI_Comm_set_errhandler(WORLD, MPI_ERRHANDLER_NULL), MPI_ERR_ARG);
+
+    /* Weak, because the program is linked against Open MPI, which has neither. */
+    __attribute__((weak)) int MPI_Type_get_value_index(MPI_Datatype, MPI_Datatype, MPI_Datatype *);
+    __attribute__((weak)) int MPI_Abi_get_fortran_info(MPI_Info *);
+    MPI_Datatype pair;
+    MUST(MPI_Type_get_value_index(MPI_FLOAT, MPI_INT, &pair)), EXPECT(pair == MPI_FLOAT_INT, 1);
+    MUST(MPI_Type_get_value_index(MPI_FLOAT, MPI_LONG, &pair)), EXPECT(pair == MPI_DATATYPE_NULL, 1);
+
+    MPI_Info info;
+    char answer[8];
+    int found;
+    MUST(MPI_Abi_get_fortran_info(&info)), MUST(MPI_Info_get(info, "mpi_logical16_supported", 7, answer, &found));
+    EXPECT(found && !strcmp(answer, "false"), 1);
+#else
+    EXPECT(major == 5 && minor == 0, 1);
+#endif
+}
+
+#ifdef OPEN_MPI /* as in its mpi-ext.h */
+extern struct ompi_predefined_datatype_t ompi_mpi_short_float;
+#define MPIX_C_FLOAT16 ((MPI_Datatype)&ompi_mpi_short_float)
+#endif
+#ifdef MPIX_C_FLOAT16
+CASE(half_precision_sums, 2) {
+    uint16_t one = 0x3c00, two = 0x4000, sum;
+    MPI_Allreduce(&one, &sum, 1, MPIX_C_FLOAT16, MPI_SUM, WORLD);
+    EXPECT(sum, two);
+}
+#endif

@@ -107,6 +107,10 @@ impl Abi {
         self.values[constant as usize].0.addr() as i64
     }
 
+    pub(crate) fn has(&self, constant: Constant) -> bool {
+        self.values[constant as usize].0 != Word::ABSENT.0
+    }
+
     #[inline(always)]
     pub(crate) fn null(&self, kind: Kind) -> i64 {
         self.value(kind.predefined()[0])

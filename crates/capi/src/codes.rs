@@ -43,6 +43,8 @@ fn class_numbered(abi: &Abi, number: i32) -> Option<ErrorClass> {
 
 /// Gives a failure a code that `MPI_Error_string` turns back into `message`.
 pub(crate) fn record(abi: &Abi, held: &Held, class: ErrorClass, message: String) -> i32 {
+    // Open MPI's header has no class for error handlers.
+    let class = if abi.flavor == Flavor::OpenMpi && class == ErrorClass::Errhandler { ErrorClass::Arg } else { class };
     let codes = CODES.get(held);
     let mut code = abi.value(constant(class)) as i32;
     let mut messages = codes.messages.borrow_mut();

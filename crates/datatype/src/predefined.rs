@@ -50,7 +50,7 @@ pub(crate) enum Class {
 
 macro_rules! predefined {
     ($($variant:ident $name:literal $class:expr;)*) => {
-        /// Each named datatype of MPI 5.0, and the two bound markers that MPI 3.0 removed.
+        /// Each named datatype of MPI 5.0, the peers' half-precision C type, and the two bound markers that MPI 3.0 removed.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[repr(u8)]
         pub enum Predefined {
@@ -149,6 +149,7 @@ predefined! {
     TwoReal "MPI_2REAL" Pair(Self::Real, Self::Real);
     TwoDoublePrecision "MPI_2DOUBLE_PRECISION" Pair(Self::DoublePrecision, Self::DoublePrecision);
     TwoInteger "MPI_2INTEGER" Pair(Self::Integer, Self::Integer);
+    Float16 "MPIX_C_FLOAT16" Real(F16);
     Lb "MPI_LB" Marker;
     Ub "MPI_UB" Marker;
 }

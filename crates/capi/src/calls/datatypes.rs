@@ -1,5 +1,6 @@
 //! Making datatypes, and asking about them.
 
+use crate::Flavor;
 use crate::prelude::*;
 use rampion_datatype::{Codes, Combiner, Datatype, Distribution, Envelope, Order, TypeClass};
 
@@ -138,8 +139,10 @@ pub fn type_match_size(held: &Held, typeclass: Named, size: i64) -> Result<Rc<Ty
     Ok(Type::predefined(held, Datatype::match_size(typeclass.one_of(ErrorClass::Arg, &classes)?, size)?).clone())
 }
 
-pub fn type_get_value_index(held: &Held, value_type: &Type, index_type: &Type) -> Option<Rc<Type>> {
-    Type::value_index(held, value_type, index_type)
+/// Open MPI's header has no combiner for an unnamed pair, so its programs get only the named ones.
+pub fn type_get_value_index(abi: &Abi, held: &Held, value_type: &Type, index_type: &Type) -> Option<Rc<Type>> {
+    let pair = Type::value_index(held, value_type, index_type)?;
+    (abi.flavor != Flavor::OpenMpi || pair.as_predefined().is_some()).then_some(pair)
 }
 
 pub fn type_commit(datatype: &Type) {

@@ -4,8 +4,9 @@ use crate::Flavor;
 use crate::prelude::*;
 use rampion_datatype::Predefined;
 
-pub fn get_version() -> (i32, i32) {
-    (5, 0)
+/// The version in the ABI's header. A program told of a later one would use constants that it was built without.
+pub fn get_version() -> (Constant, Constant) {
+    (Constant::VERSION, Constant::SUBVERSION)
 }
 
 pub fn get_library_version(abi: &Abi, version: TextOut) -> Result<usize> {
@@ -43,12 +44,14 @@ pub fn abi_get_info() -> Result<Rc<Info>> {
 }
 
 /// Fortran's types are fixed at the sizes and values that gfortran gives them by default.
-pub fn abi_get_fortran_info() -> Result<Rc<Info>> {
+pub fn abi_get_fortran_info(abi: &Abi) -> Result<Rc<Info>> {
     use Predefined::{DoublePrecision, Integer, Logical, Real};
     let info =
         sizes(&[("logical", Logical), ("integer", Integer), ("real", Real), ("double_precision", DoublePrecision)]);
     let optional = Constant::between(Constant::LOGICAL1, Constant::COMPLEX32).chain([Constant::DOUBLE_COMPLEX]);
-    optional.for_each(|datatype| info.set(&format!("{}_supported", datatype.name().to_lowercase()), "true"));
+    for datatype in optional {
+        info.set(&format!("{}_supported", datatype.name().to_lowercase()), &abi.has(datatype).to_string());
+    }
     Ok(info)
 }
 
