@@ -194,7 +194,7 @@ CASE(answers_fit_the_header, 1) {
     MPI_Get_version(&major, &minor);
 #ifdef OPEN_MPI
     return_errors();
-    EXPECT(major == 3 && minor == 1, 1);
+    EXPECT(major == 4 && minor == 0, 1);
     REFUSED(MPI_Comm_set_errhandler(WORLD, MPI_ERRHANDLER_NULL), MPI_ERR_ARG);
 
     /* Weak, because the program is linked against Open MPI, which has neither. */

@@ -76,6 +76,14 @@ CASE(failure_among_several, 1) {
     REFUSED(MPI_Test(requests + 2, &flag, &status), MPI_ERR_TRUNCATE), EXPECT(flag, 1);
 }
 
+CASE(cancelling_a_send_to_oneself_settles_at_once, 1, 2) {
+    MPI_Request request;
+    MPI_Issend(NULL, 0, MPI_BYTE, rank, 1, WORLD, &request), MPI_Probe(rank, 1, WORLD, &status);
+    MPI_Cancel(&request);
+    MPI_Request_get_status(request, &flag, &status), EXPECT(flag, 1);
+    EXPECT(was_cancelled(&request), 1);
+}
+
 CASE(cancel, 1, 2) {
     MPI_Request request;
     post(1, &request), MPI_Cancel(&request), EXPECT(was_cancelled(&request), 1);

@@ -4,9 +4,9 @@ use crate::Flavor;
 use crate::prelude::*;
 use rampion_datatype::Predefined;
 
-/// The version in the ABI's header. A program told of a later one would use constants that it was built without.
-pub fn get_version() -> (Constant, Constant) {
-    (Constant::VERSION, Constant::SUBVERSION)
+/// Open MPI's header has the constants of MPI 4.0. A program told of a later version would use ones that it lacks.
+pub fn get_version(abi: &Abi) -> (i32, i32) {
+    if abi.flavor == Flavor::OpenMpi { (4, 0) } else { (5, 0) }
 }
 
 pub fn get_library_version(abi: &Abi, version: TextOut) -> Result<usize> {

@@ -240,7 +240,11 @@ impl Request {
     pub fn cancel(&self) -> Result {
         match &self.0 {
             Kind::Done | Kind::FromNobody => {}
-            Kind::Running(running) => running.engine.cancel(running.ticket()),
+            Kind::Running(running) => {
+                running.engine.cancel(running.ticket());
+                // A send to oneself is settled here: programs test it once, and receive it if it was not cancelled.
+                while !running.engine.is_done(running.ticket()) && running.engine.progress() {}
+            }
             Kind::Shared(activity) => activity.cancel()?,
         }
         Ok(())
