@@ -376,3 +376,18 @@ THREADED_CASE(threads_share_an_epoch, 3) {
         unmake(&w);
     }
 }
+
+#if MPI_VERSION >= 4
+/* MPI_PROC_NULL means the first rank with memory, even if only the caller's own memory is within its reach. */
+CASE(null_rank_shares_the_first_part, 2) {
+    char memory[2];
+    void *base;
+    int unit;
+    MPI_Aint size, first_size;
+    MPI_Win win;
+    MPI_Win_create(memory, rank + 1, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_shared_query(win, 0, &first_size, &unit, &base);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &size, &unit, &base), EXPECT(size, first_size);
+    MPI_Win_free(&win);
+}
+#endif

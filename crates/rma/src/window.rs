@@ -162,7 +162,7 @@ impl Window {
             "a window of MPI_Win_create_dynamic has no memory to share"
         );
         let is_usable = |&rank: &usize| self.duty == Duty::None || rank == self.team().rank();
-        let first = || (0..self.size()).filter(is_usable).find(|&rank| self.targets[rank].facts.size > 0);
+        let first = || (0..self.size()).find(|&rank| self.targets[rank].facts.size > 0);
         let rank = rank.or_else(first).unwrap_or(0);
         let Description { size, unit, .. } = self.targets[rank].facts;
         self.is_shared.set(self.duty == Duty::None);
