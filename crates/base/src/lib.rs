@@ -2,5 +2,7 @@
 
 mod error;
 pub mod settings;
+mod unspilled;
 
 pub use error::{Error, ErrorClass, OrFail, Result};
+pub use unspilled::Unspilled;

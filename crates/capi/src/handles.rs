@@ -80,6 +80,14 @@ impl<T: Object> Entries<T> {
         self.all.get_mut((id & INDEX) as usize).filter(|entry| entry.id == id)
     }
 
+    #[inline(always)]
+    fn vacate(&mut self, id: u32) -> &mut Option<T> {
+        self.vacant.push(id & INDEX);
+        let entry = &mut self.all[(id & INDEX) as usize];
+        entry.id = id & !GENERATION | id.wrapping_add(1 << INDEX_BITS) & GENERATION;
+        &mut entry.object
+    }
+
     fn reserve_predefined(&mut self) {
         let ids = self.all.len() as u32..T::KIND.predefined().len() as u32;
         self.all.extend(ids.map(|id| Entry { id, handed_out: 0, object: None }));
@@ -136,7 +144,10 @@ impl<T: Object> Table<T> {
             return Ok(id);
         }
         let entries = &mut *self.0.borrow_mut();
-        let index = entries.vacant.pop().map_or_else(|| entries.grow(), Ok)?;
+        let index = match entries.vacant.pop() {
+            Some(index) => index,
+            None => entries.grow()?,
+        };
         let entry = &mut entries.all[index as usize];
         entry.handed_out = 1;
         // The entry was vacant, so there is nothing to drop.
@@ -159,10 +170,15 @@ impl<T: Object> Table<T> {
             }
             entries.by_address.remove(&address);
         }
-        entries.vacant.push(id & INDEX);
-        let entry = &mut entries.all[(id & INDEX) as usize];
-        entry.id = id & !GENERATION | id.wrapping_add(1 << INDEX_BITS) & GENERATION;
-        entry.object.take()
+        entries.vacate(id).take()
+    }
+
+    #[inline(always)]
+    pub(crate) fn free_if<R>(&self, id: u32, spent: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let entries = &mut *self.0.borrow_mut();
+        let result = spent(entries.find(id)?.object.as_mut()?)?;
+        *entries.vacate(id) = None;
+        Some(result)
     }
 
     pub(crate) fn is_last(&self, id: u32) -> bool {

@@ -5,7 +5,7 @@
 //! it and makes it serve `MPI_X`, `PMPI_X`, the `_c` forms, the deprecated synonyms and Fortran.
 //!
 //! ```text
-//! #[inline]                                        // only for hot calls: no indirect call on the way in
+//! #[inline(always)]                                // only for hot calls: no indirect call on the way in
 //! pub fn send(buf: Buffer, dest: Rank, tag: Tag, comm: &Comm) -> Result { .. }
 //! pub fn comm_test_inter(comm: &Comm) -> Result<bool> { .. }
 //! pub fn comm_get_name(comm: &Comm, comm_name: TextOut) -> Result<usize> { comm_name.set(&comm.name()) }

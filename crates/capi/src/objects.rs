@@ -242,9 +242,16 @@ impl FromC<'_, RawData> for Buffer {
     fn from_c(raw: RawData, at: At) -> Result<Self> {
         let Elements { address, count, datatype } = Elements::<Handle<Rc<Type>>>::from_c(raw, at)?;
         // SAFETY: as in `Data::buffer`.
-        let buffer = datatype.with(|datatype| unsafe { datatype.buffer(address, count) });
+        let buffer = datatype.with(
+            #[inline(always)]
+            |datatype| unsafe { datatype.buffer(address, count) },
+        );
         // MPICH lets an empty buffer have no type, and its programs rely on that.
-        buffer.unwrap_or_else(|error| if count == 0 && datatype.is_null() { Ok(Self::EMPTY) } else { Err(error) })
+        match buffer {
+            Ok(buffer) => buffer,
+            Err(_) if count == 0 && datatype.is_null() => Ok(Self::EMPTY),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -360,6 +367,14 @@ impl Requests for Handle<'_, Request> {
     fn take(&self, _: usize) -> Result<Request> {
         Handle::take(self)
     }
+
+    #[inline(always)]
+    fn retire(&self, _: usize) -> Option<Status> {
+        self.free_if(
+            #[inline(always)]
+            |request| request.retire(),
+        )
+    }
 }
 
 impl Requests for Handles<'_, Request> {
@@ -376,5 +391,10 @@ impl Requests for Handles<'_, Request> {
     #[inline(always)]
     fn take(&self, index: usize) -> Result<Request> {
         self.at(index).take()
+    }
+
+    #[inline(always)]
+    fn retire(&self, index: usize) -> Option<Status> {
+        self.at(index).retire(0)
     }
 }

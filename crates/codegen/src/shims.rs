@@ -1,7 +1,7 @@
 //! One shim for each function: it converts the C arguments, calls the body and writes the results back.
 //!
 //! A shim takes integers and handles as `i64`, and every pointer as `*mut c_void`. Most take the ABI and the form as
-//! values, and are compiled once. That of an `#[inline]` body is compiled for each entry point, where both are constants.
+//! values, and are compiled once. That of an `#[inline(always)]` body is compiled for each entry point, where both are constants.
 
 use crate::bodies::{Bodies, Body, form_of};
 use crate::spec::{self, Direction, FUNCTIONS, Function, Parameter, Passing};

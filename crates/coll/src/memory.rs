@@ -83,6 +83,17 @@ impl<'a> Span<'a> {
         unsafe { source.pack(offset, self.start, self.len) };
     }
 
+    /// As `pack_from`, for a reader on a core that may share no cache with this one. The two must not overlap.
+    #[inline(always)]
+    pub fn stage_from(self, source: &Buffer, offset: usize, far: bool) {
+        if !far {
+            return self.pack_from(source, offset);
+        }
+        assert!(offset + self.len <= source.len());
+        // SAFETY: both hold the range, and a stage is no part of any buffer.
+        unsafe { source.pack_for_afar(offset, self.start, self.len) };
+    }
+
     #[inline]
     pub fn unpack_to(self, target: &Buffer, offset: usize) {
         assert!(offset + self.len <= target.len());

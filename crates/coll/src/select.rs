@@ -78,7 +78,7 @@ pub mod on_one_host {
                                       Row(2,     ANY,        ANY,       Messages),
                                       Row(ANY,   ANY,        ANY,       Board)];
 
-    pub const ALLGATHER: &[Row] = &[  Row(2,     ANY,        32 * KIB,  Board),
+    pub const ALLGATHER: &[Row] = &[  Row(2,     ANY,        64 * KIB,  Board),
                                       Row(2,     ANY,        ANY,       Messages),
                                       Row(ANY,   ANY,        ANY,       Board)];
 

@@ -5,34 +5,47 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use rampion_base::{Result, error};
+use rampion_base::{Result, Unspilled, error};
 
 use crate::copy::copy_piece;
 use crate::layout::Piece;
-use crate::{Datatype, Runs};
+use crate::{Datatype, Runs, bytes};
+
+/// Packed bytes that stay in the nearest cache between two copies.
+const STAGE: usize = 8192;
+/// Below this, the fence after streaming stores costs more than they save.
+const SHORTEST_STREAM: usize = 2048;
 
 /// Some elements of a datatype at an address. It does not own the memory, and it outlives the datatype safely.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Buffer {
     /// The first byte of contiguous data, or else the address that the layout's offsets start from.
     base: *mut u8,
     len: usize,
-    layout: Option<Arc<Piece>>,
+    layout: Unspilled<Arc<Piece>>,
+}
+
+impl Clone for Buffer {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        Self { base: self.base, len: self.len, layout: self.layout.clone() }
+    }
 }
 
 impl Buffer {
-    pub const EMPTY: Self = Self { base: ptr::dangling_mut(), len: 0, layout: None };
+    pub const EMPTY: Self = Self { base: ptr::dangling_mut(), len: 0, layout: Unspilled::NONE };
 
     /// `count` elements of `datatype` at `base`, which is null for `MPI_BOTTOM`.
     ///
     /// # Safety
     /// Whenever the buffer or a clone is read or written, the bytes that it describes are valid for that access. A
     /// buffer that only lists its [`runs`](Self::runs) may describe any addresses, such as a file's.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
         match count.checked_mul(datatype.dense_size()) {
-            Some(len) if len <= isize::MAX as usize => Ok(Self { base, len, layout: None }),
-            _ => Self::laid_out(base, count, datatype),
+            Some(len) if len <= isize::MAX as usize => Ok(Self { base, len, layout: Unspilled::NONE }),
+            // Taken apart, so that the other arm's value need not be in memory too.
+            _ => Self::laid_out(base, count, datatype).map(|Self { base, len, layout }| Self { base, len, layout }),
         }
     }
 
@@ -43,9 +56,9 @@ impl Buffer {
         })?;
         let (element, array) = datatype.layouts();
         Ok(if all.size == 0 || array.is_run() || (count == 1 && element.is_run()) {
-            Self { base: base.wrapping_offset(all.true_lb), len: all.size, layout: None }
+            Self { base: base.wrapping_offset(all.true_lb), len: all.size, layout: Unspilled::NONE }
         } else {
-            Self { base, len: all.size, layout: Some(array.clone()) }
+            Self { base, len: all.size, layout: Unspilled::new(Some(array.clone())) }
         })
     }
 
@@ -53,33 +66,33 @@ impl Buffer {
     ///
     /// # Safety
     /// As for [`new`](Self::new).
-    #[inline]
+    #[inline(always)]
     pub const unsafe fn from_bytes(start: *mut u8, len: usize) -> Self {
-        Self { base: start, len, layout: None }
+        Self { base: start, len, layout: Unspilled::NONE }
     }
 
     /// The same shape, `bytes` further on in memory.
     ///
     /// # Safety
     /// As for [`new`](Self::new).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn shifted(&self, bytes: isize) -> Self {
         Self { base: self.base.wrapping_offset(bytes), ..self.clone() }
     }
 
     /// The number of packed bytes.
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
     /// The address of the data, if it already lies in memory as its packed bytes.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(&self) -> Option<*mut u8> {
         self.layout.is_none().then_some(self.base)
     }
@@ -88,14 +101,36 @@ impl Buffer {
     ///
     /// # Safety
     /// The range lies within [`len`](Self::len), the buffer is readable, and `to` is writable for `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack(&self, offset: usize, to: *mut u8, len: usize) {
         debug_assert!(offset + len <= self.len);
         // SAFETY: the caller vouches for the range and for `to`, and the buffer's maker for its memory.
         unsafe {
-            match &self.layout {
-                None => ptr::copy(self.base.wrapping_add(offset), to, len),
+            match &*self.layout {
+                None => bytes::copy(self.base.wrapping_add(offset), to, len),
                 Some(layout) => pack_layout(layout, self.base, offset, to, len),
+            }
+        }
+    }
+
+    /// As [`pack`](Self::pack), for a reader on a core that shares no cache with this one.
+    ///
+    /// # Safety
+    /// As for `pack`, and `to` lies outside the buffer.
+    pub unsafe fn pack_for_afar(&self, offset: usize, to: *mut u8, len: usize) {
+        // SAFETY: the caller vouches for both ranges, and no part is longer than the stage.
+        unsafe {
+            match self.contiguous() {
+                _ if len < SHORTEST_STREAM => self.pack(offset, to, len),
+                Some(start) => bytes::stream(start.wrapping_add(offset), to, len),
+                None => {
+                    let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+                    for done in (0..len).step_by(STAGE) {
+                        let part = STAGE.min(len - done);
+                        self.pack(offset + done, stage.as_mut_ptr().cast(), part);
+                        bytes::stream(stage.as_ptr().cast(), to.add(done), part);
+                    }
+                }
             }
         }
     }
@@ -104,13 +139,13 @@ impl Buffer {
     ///
     /// # Safety
     /// The range lies within [`len`](Self::len), the buffer is writable, and `from` is readable for `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
         debug_assert!(offset + len <= self.len);
         // SAFETY: the caller vouches for the range and for `from`, and the buffer's maker for its memory.
         unsafe {
-            match &self.layout {
-                None => ptr::copy(from, self.base.wrapping_add(offset), len),
+            match &*self.layout {
+                None => bytes::copy(from, self.base.wrapping_add(offset), len),
                 Some(layout) => unpack_layout(layout, self.base, offset, from, len),
             }
         }
@@ -120,7 +155,7 @@ impl Buffer {
     ///
     /// # Safety
     /// This buffer is writable and `source` is readable.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy_from(&self, source: &Self) -> usize {
         let len = self.len.min(source.len);
         // SAFETY: both buffers hold `len` bytes.
@@ -133,7 +168,6 @@ impl Buffer {
     /// # Safety
     /// Each range lies within its buffer, this buffer is writable and `source` is readable.
     pub unsafe fn copy_range(&self, offset: usize, source: &Self, source_offset: usize, len: usize) {
-        const STAGE: usize = 8192;
         // SAFETY: a contiguous side is its own packed bytes, and no part is longer than the stage.
         unsafe {
             match (self.contiguous(), source.contiguous()) {
@@ -162,9 +196,9 @@ impl Buffer {
         assert!(range.start <= range.end && range.end <= self.len, "the range lies outside the buffer");
         let (piece, len) = (self.piece(range.clone()), range.len());
         if piece.is_run() {
-            Self { base: piece.address(self.base, 0), len, layout: None }
+            Self { base: piece.address(self.base, 0), len, layout: Unspilled::NONE }
         } else {
-            Self { base: self.base, len, layout: Some(Arc::new(piece)) }
+            Self { base: self.base, len, layout: Unspilled::new(Some(Arc::new(piece))) }
         }
     }
 
@@ -180,7 +214,7 @@ impl Buffer {
     }
 
     fn piece(&self, range: Range<usize>) -> Piece {
-        match &self.layout {
+        match &*self.layout {
             Some(layout) => layout.slice(range.start, range.len()),
             None => Piece::run(range.start as isize, range.len()),
         }

@@ -14,6 +14,7 @@
 mod array;
 mod bounds;
 mod buffer;
+mod bytes;
 mod construct;
 mod contents;
 mod copy;

@@ -2,7 +2,7 @@
 //!
 //! The receiver invites the sender to write one half while it reads the other. If the sender is busy elsewhere, the
 //! receiver takes that half too, so a transfer never waits for a sender that computes. Whatever cannot be copied
-//! this way is streamed.
+//! this way is streamed, and so is private memory where that is quicker.
 
 use crate::envelope::Envelope;
 use crate::exchange::Exchange;
@@ -11,7 +11,7 @@ use crate::link::Payload;
 use crate::operation::Stage;
 use crate::receive::Awaited;
 use rampion_datatype::Buffer;
-use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Transports};
+use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Term, Transports};
 use std::sync::LazyLock;
 
 /// The shortest message that is copied directly out of mapped memory.
@@ -51,6 +51,9 @@ impl Exchange {
         let Some(&Awaited { id, .. }) = self.awaited.get(&(from, token)) else { return };
         let neighbours = transports.neighbours().clone();
         let Some(sender) = neighbours.find(from) else { return self.answer(from, Kind::Stream, token) };
+        if !offer.place.is_mapped() && self.streaming_is_quicker(transports, sender) {
+            return self.answer(from, Kind::Stream, token);
+        }
         let buffer = self.operations[id].buffer.clone();
         let len = buffer.len().min(offer.length as usize);
         let read = |offset: usize, len: usize| {
@@ -69,7 +72,7 @@ impl Exchange {
                 whole = whole && (assisted || read(theirs, count));
             }
         }
-        if !whole || (on_loan && neighbours.epoch(sender) != offer.epoch) {
+        if !whole || !neighbours.still_lent(sender, offer.epoch, if on_loan { Term::Short } else { Term::Long }) {
             return self.answer(from, Kind::Stream, token);
         }
         self.answer(from, Kind::Received, token);
@@ -80,6 +83,14 @@ impl Exchange {
             self.awaited.remove(&(from, token));
             self.complete(id);
         }
+    }
+
+    /// Two copies on two cores beat the kernel, which must pin each page, unless the cores are far apart and can share
+    /// its one copy. A rank that has offers of its own open has no time for sharing.
+    fn streaming_is_quicker(&self, transports: &mut Transports, sender: Neighbour) -> bool {
+        let neighbours = transports.neighbours();
+        let has_two_cores = !neighbours.crowded() && sender != neighbours.me() && neighbours.is_attentive(sender);
+        has_two_cores && (!transports.is_far(sender) || !self.offered.is_empty())
     }
 
     /// The part of a copy to invite the sender to do, if that would be quicker.

@@ -9,7 +9,7 @@ use crate::frame::Kind;
 use crate::link::{Links, Outgoing, Payload};
 use crate::operation::{Fate, Id, Operations, Stage};
 use crate::queue::Queue;
-use crate::receive::{Arrival, Awaited};
+use crate::receive::{Awaited, Early};
 use crate::send::Offered;
 use hashbrown::HashMap;
 use rampion_transport::{Cursor, Header, Peer, Transports};
@@ -20,7 +20,7 @@ pub struct Exchange {
     pub operations: Operations,
     pub links: Links,
     pub posted: Queue<Id>,
-    pub unexpected: Queue<Arrival>,
+    pub unexpected: Queue<Early>,
     /// Our sends that wait for an answer, by token.
     pub offered: HashMap<u32, Offered>,
     pub last_token: u32,
@@ -59,6 +59,7 @@ impl Exchange {
         moved
     }
 
+    #[inline(always)]
     pub fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {
         let backlog = &mut self.links.to(to).backlog;
         if backlog.is_empty() {
@@ -92,11 +93,12 @@ impl Exchange {
         }
         match self.operations[id].fate {
             Fate::Kept => {}
-            Fate::Dropped => drop(self.operations.remove(id)),
+            Fate::Dropped => self.operations.remove(id),
             Fate::HandedTo(receive) => {
-                let holder = self.operations.remove(id);
+                let held = self.operations[id].buffer.clone();
                 // SAFETY: a receive's buffer is writable until it completes, and the holder's is its own storage.
-                unsafe { self.operations[receive].buffer.copy_from(&holder.buffer) };
+                unsafe { self.operations[receive].buffer.copy_from(&held) };
+                self.operations.remove(id);
                 self.complete(receive);
             }
         }

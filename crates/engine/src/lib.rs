@@ -31,7 +31,9 @@ pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
 pub use frame::EAGER_LIMIT;
 pub use operation::Ticket;
 pub use outside::{Expectation, Outside};
-pub use rampion_transport::{Block, Direction, Neighbour, Neighbours, Peer, Place, Transports, network_stack};
+pub use rampion_transport::{
+    Block, Direction, Distance, Neighbour, Neighbours, Peer, Place, Transports, network_stack,
+};
 pub use receive::Arrival;
 pub use stall::Pending;
 pub use task::{Transfer, until};
@@ -58,6 +60,7 @@ pub struct Engine {
     /// This process's threads that are asleep on the bell.
     sleepers: Cell<u32>,
     vain_tests: Cell<u32>,
+    pace: wait::Pace,
     watch: RefCell<stall::Watch>,
     /// What the wait that is about to sleep is probing for.
     last_probe: Cell<Option<Envelope>>,
@@ -77,6 +80,7 @@ impl Engine {
             stirred: Cell::new(false),
             sleepers: Cell::new(0),
             vain_tests: Cell::new(0),
+            pace: wait::Pace::default(),
             watch: RefCell::default(),
             last_probe: Cell::new(None),
             live: Cell::new(None),
@@ -136,20 +140,20 @@ impl Engine {
     pub fn probe(&self, pattern: Envelope) -> Option<Status> {
         self.last_probe.set(Some(pattern));
         let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
-        unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.get(position).status())
+        unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.get(position).status)
     }
 
     /// As `probe`, but the message can then be received only through `receive_claimed`.
     pub fn claim(&self, pattern: Envelope) -> Option<Arrival> {
         self.last_probe.set(Some(pattern));
         let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
-        unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.remove(position))
+        unexpected.oldest_accepted_by(&pattern).map(|position| Arrival(unexpected.remove(position)))
     }
 
     pub fn receive_claimed(&self, arrival: Arrival, buffer: Buffer) -> Ticket {
         self.change(|exchange| {
             let id = exchange.operations.add(Stage::Filling, buffer);
-            exchange.receive_arrival(id, arrival);
+            exchange.receive_early(id, arrival.0);
             Ticket(id)
         })
     }
@@ -181,6 +185,20 @@ impl Engine {
         Outcome { status, error }
     }
 
+    /// Collects an operation if it is done and has not failed, and takes its ticket then.
+    #[inline(always)]
+    pub fn finish_if_sound(&self, ticket: &mut Option<Ticket>) -> Option<Status> {
+        let (operations, id) = (&mut self.state.borrow_mut().exchange.operations, ticket.as_ref()?.0);
+        let operation = &operations[id];
+        if operation.stage != Stage::Done || operation.error.is_some() || operation.overflowed() {
+            return None;
+        }
+        let Status { source, tag, bytes, cancelled } = operation.status;
+        operations.remove(id);
+        *ticket = None;
+        Some(Status { source, tag, bytes, cancelled })
+    }
+
     /// Collects an operation that is done.
     #[inline(always)]
     pub fn finish(&self, ticket: Ticket) -> Outcome {
@@ -209,7 +227,7 @@ impl Engine {
             }
             Stage::Queued(to) => exchange.unqueue(to, ticket.0),
             Stage::Offered(token) => exchange.recall(token),
-            Stage::Filling | Stage::Assisted | Stage::Leaving | Stage::Task | Stage::Done => {}
+            Stage::Filling | Stage::Assisted | Stage::Leaving | Stage::Task | Stage::Done | Stage::Vacant(_) => {}
         });
     }
 
@@ -229,6 +247,7 @@ impl Engine {
             }
             let operation = &mut exchange.operations[ticket.0];
             if matches!(operation.stage, Stage::Queued(_) | Stage::Offered(_) | Stage::Leaving) {
+                self.neighbours.take_back(rampion_transport::Term::Long);
                 let original = operation.own_storage(operation.buffer.len());
                 // SAFETY: the send's buffer is readable until this call returns, and the new one is its own storage.
                 unsafe { operation.buffer.copy_from(&original) };

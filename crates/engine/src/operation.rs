@@ -5,7 +5,6 @@ use crate::queue::Position;
 use rampion_base::Error;
 use rampion_datatype::Buffer;
 use rampion_transport::Peer;
-use slab::Slab;
 use std::mem::MaybeUninit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +31,8 @@ pub enum Stage {
     Leaving,
     Task,
     Done,
+    /// Not in use. It names the next such.
+    Vacant(Id),
 }
 
 /// What becomes of an operation that is done.
@@ -56,15 +57,15 @@ pub struct Operation {
     /// The synchronous sender to tell when this receive is done.
     pub receipt: Option<(Peer, u32)>,
     /// What `buffer` points to, when that is not the program's memory.
-    storage: Vec<MaybeUninit<u8>>,
+    storage: Option<Box<[MaybeUninit<u8>]>>,
 }
 
 impl Operation {
     /// Gives the operation a buffer of its own, and returns the one that it had.
     pub fn own_storage(&mut self, len: usize) -> Buffer {
-        self.storage = Box::new_uninit_slice(len).into_vec();
+        let start = self.storage.insert(Box::new_uninit_slice(len)).as_mut_ptr();
         // SAFETY: the storage lives, unmoved, as long as the operation whose buffer this is.
-        std::mem::replace(&mut self.buffer, unsafe { Buffer::from_bytes(self.storage.as_mut_ptr().cast(), len) })
+        std::mem::replace(&mut self.buffer, unsafe { Buffer::from_bytes(start.cast(), len) })
     }
 
     #[inline(always)]
@@ -83,33 +84,62 @@ impl Operation {
     }
 }
 
-#[derive(Default)]
-pub struct Operations(Slab<Operation>);
+/// Operations are reused where they lie, since moving one costs more than the rest of a receive.
+pub struct Operations {
+    all: Vec<Operation>,
+    vacant: Id,
+}
+
+impl Default for Operations {
+    fn default() -> Self {
+        Self { all: Vec::new(), vacant: Id(0) }
+    }
+}
 
 impl Operations {
     #[inline(always)]
     pub fn add(&mut self, stage: Stage, buffer: Buffer) -> Id {
-        let (fate, status, storage) = (Fate::Kept, Status::EMPTY, Vec::new());
-        Id(self.0.insert(Operation {
-            stage,
-            fate,
-            buffer,
-            status,
+        let id = self.vacant;
+        if id.0 as usize == self.all.len() {
+            self.grow();
+        }
+        let operation = &mut self.all[id.0 as usize];
+        let Stage::Vacant(next) = operation.stage else { unreachable!("an operation in use was handed out") };
+        self.vacant = next;
+        (operation.stage, operation.status, operation.length, operation.stamp) = (stage, Status::EMPTY, 0, 0);
+        // A vacant operation's buffer is empty, so there is nothing to drop.
+        std::mem::forget(std::mem::replace(&mut operation.buffer, buffer));
+        id
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self) {
+        self.all.push(Operation {
+            stage: Stage::Vacant(Id(self.all.len() as u32 + 1)),
+            fate: Fate::Kept,
+            buffer: Buffer::EMPTY,
+            status: Status::EMPTY,
             length: 0,
             stamp: 0,
             error: None,
             receipt: None,
-            storage,
-        }) as u32)
+            storage: None,
+        });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Operation> {
-        self.0.iter().map(|(_, operation)| operation)
+        self.all.iter()
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, id: Id) -> Operation {
-        self.0.remove(id.0 as usize)
+    pub fn remove(&mut self, id: Id) {
+        let operation = &mut self.all[id.0 as usize];
+        (operation.stage, operation.fate) = (Stage::Vacant(std::mem::replace(&mut self.vacant, id)), Fate::Kept);
+        operation.buffer = Buffer::EMPTY;
+        if operation.error.is_some() || operation.storage.is_some() {
+            (operation.error, operation.storage) = (None, None);
+        }
     }
 }
 
@@ -118,13 +148,13 @@ impl std::ops::Index<Id> for Operations {
 
     #[inline(always)]
     fn index(&self, id: Id) -> &Operation {
-        &self.0[id.0 as usize]
+        &self.all[id.0 as usize]
     }
 }
 
 impl std::ops::IndexMut<Id> for Operations {
     #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut Operation {
-        &mut self.0[id.0 as usize]
+        &mut self.all[id.0 as usize]
     }
 }

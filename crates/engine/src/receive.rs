@@ -6,21 +6,27 @@ use crate::exchange::Exchange;
 use crate::frame::{CREDIT, Kind, Offer, charge};
 use crate::link::Incoming;
 use crate::operation::{Fate, Id, Stage};
+use crate::queue::Position;
 use rampion_datatype::Buffer;
 use rampion_transport::{Handle, Header, Peer, SHORT};
 
 /// How much a rank buffers, over all senders, beyond their credit.
 const GRANT_LIMIT: usize = 64 << 20;
 
-/// A message that has arrived and has not been received.
-pub struct Arrival {
+/// A message that has been claimed, and is yet to be received.
+pub struct Arrival(pub(crate) Early);
+
+/// A message that has come before its receive.
+#[derive(Clone, Copy)]
+pub struct Early {
     from: Peer,
     kind: Kind,
     token: u32,
-    status: Status,
+    pub status: Status,
     body: Body,
 }
 
+#[derive(Clone, Copy)]
 enum Body {
     Short([u8; SHORT]),
     /// In this operation's own storage, or on its way there.
@@ -30,11 +36,11 @@ enum Body {
 
 impl Arrival {
     pub fn sender(&self) -> Peer {
-        self.from
+        self.0.from
     }
 
     pub fn status(&self) -> Status {
-        self.status
+        self.0.status
     }
 }
 
@@ -52,16 +58,19 @@ impl Exchange {
         let id = self.operations.add(Stage::Filling, buffer);
         match self.unexpected.oldest_accepted_by(&pattern) {
             None => self.operations[id].stage = Stage::Posted(self.posted.push(pattern, id)),
-            Some(position) => {
-                let arrival = self.unexpected.remove(position);
-                self.receive_arrival(id, arrival);
-            }
+            Some(position) => self.receive_unexpected(id, position),
         }
         id
     }
 
     #[inline(never)]
-    pub fn receive_arrival(&mut self, id: Id, Arrival { from, kind, token, status, body }: Arrival) {
+    fn receive_unexpected(&mut self, id: Id, position: Position) {
+        let early = self.unexpected.remove(position);
+        self.receive_early(id, early);
+    }
+
+    #[inline(always)]
+    pub fn receive_early(&mut self, id: Id, Early { from, kind, token, status, body }: Early) {
         self.matched(id, from, kind, token, status);
         match body {
             Body::Short(bytes) => {
@@ -78,7 +87,8 @@ impl Exchange {
 
     #[inline(always)]
     fn take_posted(&mut self, envelope: &Envelope) -> Option<Id> {
-        self.posted.oldest_accepting(envelope).map(|position| self.posted.remove(position))
+        let position = self.posted.oldest_accepting(envelope)?;
+        Some(self.posted.remove(position))
     }
 
     #[inline(always)]
@@ -114,16 +124,14 @@ impl Exchange {
                 self.matched(id, from, kind, header.token, Status::of(&envelope, length));
                 self.fill(from, Incoming { target: Some(id), offset: 0, length }, piece);
             }
-            None => self.keep_message(from, kind, header, length, piece),
+            None => self.keep_message(from, kind, &{ *header }, length, piece),
         }
     }
 
     #[inline(never)]
     fn keep_message(&mut self, from: Peer, kind: Kind, header: &Header, length: usize, piece: &[u8]) {
         let body = if length <= SHORT {
-            let mut bytes = [0; SHORT];
-            bytes[..length].copy_from_slice(piece);
-            Body::Short(bytes)
+            Body::Short([0; SHORT])
         } else {
             let holder = self.add_holder(length);
             self.fill(from, Incoming { target: Some(holder), offset: 0, length }, piece);
@@ -131,7 +139,10 @@ impl Exchange {
         };
         let envelope = Envelope::of(header);
         let status = Status::of(&envelope, length);
-        self.unexpected.push(envelope, Arrival { from, kind, token: header.token, status, body });
+        let position = self.unexpected.push(envelope, Early { from, kind, token: header.token, status, body });
+        if let Body::Short(bytes) = &mut self.unexpected.get(position).body {
+            bytes[..length].copy_from_slice(piece);
+        }
     }
 
     fn add_holder(&mut self, length: usize) -> Id {
@@ -156,7 +167,7 @@ impl Exchange {
         } else {
             Body::WithSender(offer)
         };
-        self.unexpected.push(envelope, Arrival { from, kind, token, status, body });
+        self.unexpected.push(envelope, Early { from, kind, token, status, body });
     }
 
     fn accept(&mut self, id: Id, from: Peer, kind: Kind, token: u32, offer: Offer) {
@@ -190,7 +201,7 @@ impl Exchange {
     }
 
     pub fn on_recall(&mut self, from: Peer, token: u32) {
-        let recallable = |arrival: &Arrival| match arrival.body {
+        let recallable = |arrival: &Early| match arrival.body {
             Body::WithSender(_) => true,
             Body::Short(_) | Body::Held(_) => arrival.kind == Kind::SynchronousMessage,
         };

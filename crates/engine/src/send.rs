@@ -7,7 +7,9 @@ use crate::frame::{EAGER_LIMIT, Kind, NETWORK_EAGER_LIMIT, Offer, charge};
 use crate::link::{Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
-use rampion_transport::{Cursor, Handle, Header, Peer, Place, Sent, Transports};
+use rampion_transport::{Cursor, Handle, Header, Peer, Place, Sent, Term, Transports};
+
+const SENDS_PER_RETRY: usize = 32;
 
 /// A send that waits for its receiver.
 #[derive(Clone, Copy)]
@@ -34,7 +36,7 @@ impl Exchange {
     ) -> Option<Id> {
         let (link, len) = (self.links.to(to), data.len());
         if mode != Mode::Standard || len >= direct::SHORTEST || !link.backlog.is_empty() || link.credit < charge(len) {
-            return self.send_in_turn(transports, to, envelope, data, mode);
+            return self.send_in_turn(transports, to, envelope, data.clone(), mode);
         }
         link.credit -= charge(len);
         let (header, mut cursor) = (Kind::Message.header(envelope, stamp), Cursor::default());
@@ -43,13 +45,13 @@ impl Exchange {
                 self.sent += 1 + len as u64;
                 None
             }
-            Sent::Retry => Some(self.send_rest_later(to, header, data, cursor)),
+            Sent::Retry => Some(self.send_rest_later(to, header, data.clone(), cursor)),
         }
     }
 
     #[cold]
-    fn send_rest_later(&mut self, to: Peer, header: Header, data: &Buffer, cursor: Cursor) -> Id {
-        let id = self.operations.add(Stage::Leaving, data.clone());
+    fn send_rest_later(&mut self, to: Peer, header: Header, data: Buffer, cursor: Cursor) -> Id {
+        let id = self.operations.add(Stage::Leaving, data);
         self.enqueue(to, Outgoing::Frame { header, payload: Payload::Data(id), cursor });
         id
     }
@@ -60,7 +62,7 @@ impl Exchange {
         transports: &mut Transports,
         to: Peer,
         envelope: Envelope,
-        data: &Buffer,
+        data: Buffer,
         mode: Mode,
     ) -> Option<Id> {
         if data.len() <= EAGER_LIMIT && self.links.to(to).credit < charge(data.len()) {
@@ -68,9 +70,12 @@ impl Exchange {
             transports.poll(self);
             self.catch_up(transports);
         }
-        let id = self.operations.add(Stage::Queued(to), data.clone());
+        let id = self.operations.add(Stage::Queued(to), data);
         self.enqueue(to, Outgoing::Undecided { id, envelope, mode });
-        self.flush_to(transports, to);
+        // Asking a full queue for room at every send would slow down the receiver that is emptying it.
+        if self.links.to(to).backlog.len() % SENDS_PER_RETRY == 1 {
+            self.flush_to(transports, to);
+        }
         if self.operations[id].stage != Stage::Done {
             return Some(id);
         }
@@ -89,6 +94,20 @@ impl Exchange {
             let (header, payload, cursor) = match next {
                 Outgoing::Frame { header, payload, cursor } => (header, payload, cursor),
                 &mut Outgoing::Undecided { id, envelope, mode } => {
+                    let (link, data) = (self.links.to(to), &self.operations[id].buffer);
+                    if mode == Mode::Standard && data.len() < direct::SHORTEST && link.credit >= charge(data.len()) {
+                        link.credit -= charge(data.len());
+                        let (header, mut cursor) = (Kind::Message.header(envelope, 0), Cursor::default());
+                        if transports.send(to, &header, data, &mut cursor) == Sent::Retry {
+                            link.backlog[0] = Outgoing::Frame { header, payload: Payload::Data(id), cursor };
+                            self.operations[id].stage = Stage::Leaving;
+                            return moved || cursor != Cursor::default();
+                        }
+                        link.backlog.pop_front();
+                        (self.sent, moved) = (self.sent + 1 + data.len() as u64, true);
+                        self.complete(id);
+                        continue;
+                    }
                     let (header, payload) = self.decide(transports, to, id, envelope, mode);
                     self.links.to(to).backlog[0] = Outgoing::Frame { header, payload, cursor: Cursor::default() };
                     continue;
@@ -167,7 +186,7 @@ impl Exchange {
             return (header, Payload::Data(id));
         }
         self.lending |= kind == Kind::Loan;
-        let epoch = neighbours.epoch(neighbours.me());
+        let epoch = neighbours.epoch();
         let (place, handle) = (place.unwrap_or(Place(0)), exposure.unwrap_or(Handle::NONE));
         (header, Payload::control(Offer { length: length as u64, place, epoch, handle }))
     }
@@ -200,7 +219,7 @@ impl Exchange {
             let loans = self.offered.iter().filter(|(_, offered)| offered.kind == Kind::Loan);
             let tokens: Vec<u32> = loans.map(|(&token, _)| token).collect();
             if !tokens.is_empty() {
-                transports.neighbours().advance_epoch();
+                transports.neighbours().take_back(Term::Short);
             }
             tokens.into_iter().for_each(|token| self.stream(token));
         }

@@ -4,6 +4,7 @@ use crate::stall::Stalled;
 use crate::{Engine, State};
 use rampion_os::lock;
 use rampion_transport::News;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// Some tens of microseconds.
@@ -21,6 +22,35 @@ struct Lull<'a> {
     yielding_since: Option<Instant>,
     last_sleep: Duration,
     stalled: Option<Stalled<'a>>,
+}
+
+/// Notices when the core is shared with a process that does not yield back. Each yield to it costs a whole time slice,
+/// whereas a sleeper that is woken goes first.
+#[derive(Default)]
+pub struct Pace {
+    slow_yields: Cell<u8>,
+    shunning_until: Cell<Option<Instant>>,
+}
+
+impl Pace {
+    const SLOW_YIELD: Duration = Duration::from_millis(1);
+    const SHUNNING: Duration = Duration::from_millis(50);
+
+    fn should_yield(&self, since: Instant, now: Instant) -> bool {
+        now - since < TIME_BEFORE_SLEEPING && self.shunning_until.get().is_none_or(|until| now > until)
+    }
+
+    fn note_yield(&self, took: Duration) {
+        let score = self.slow_yields.get();
+        self.slow_yields.set(if took > Self::SLOW_YIELD {
+            score.saturating_add(4).min(16)
+        } else {
+            score.saturating_sub(1)
+        });
+        if self.slow_yields.get() == 16 {
+            self.shunning_until.set(Some(Instant::now() + Self::SHUNNING));
+        }
+    }
 }
 
 impl Engine {
@@ -89,13 +119,20 @@ impl Engine {
     #[inline(always)]
     pub fn wait_for<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
         let mut lull = Lull::default();
-        let mut armed = None;
+        let (mut armed, mut attentive) = (None, false);
         loop {
             if let Some(value) = ready() {
+                if attentive {
+                    self.neighbours.set_attentive(false);
+                }
                 if armed.is_some() {
                     self.disarm();
                 }
                 return value;
+            }
+            if !attentive && !self.state.borrow().exchange.offered.is_empty() {
+                attentive = true;
+                self.neighbours.set_attentive(true);
             }
             if let Some(armed) = armed.take() {
                 self.sleep(armed, &mut lull);
@@ -112,8 +149,10 @@ impl Engine {
     /// Yields, or if the lull has been long, arms the bell for a sleep.
     #[inline(never)]
     fn rest(&self, lull: &mut Lull) -> Option<Arming> {
-        if lull.yielding_since.get_or_insert_with(Instant::now).elapsed() < TIME_BEFORE_SLEEPING {
+        let now = Instant::now();
+        if self.pace.should_yield(*lull.yielding_since.get_or_insert(now), now) {
             lock::unlocked(std::thread::yield_now);
+            self.pace.note_yield(now.elapsed());
             return None;
         }
         self.withdraw_loans();

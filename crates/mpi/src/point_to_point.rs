@@ -147,7 +147,8 @@ impl Comm {
 
     #[inline(always)]
     pub(crate) fn isend_to(self: &Rc<Self>, data: &Buffer, route: Option<Route>, mode: SendMode) -> Result<Request> {
-        Ok(self.post_send(data, route, mode)?.map_or_else(Request::done, |ticket| self.request(ticket)))
+        let Some(ticket) = self.post_send(data, route, mode)? else { return Ok(Request::done()) };
+        Ok(self.request(ticket))
     }
 
     pub fn send_init(self: &Rc<Self>, data: Buffer, dest: Rank, tag: Tag, mode: SendMode) -> Result<Request> {
@@ -171,7 +172,8 @@ impl Comm {
 
     #[inline(always)]
     pub(crate) fn irecv_from(self: &Rc<Self>, buffer: Buffer, pattern: Option<Envelope>) -> Request {
-        pattern.map_or_else(Request::from_nobody, |pattern| self.request(self.engine().receive(pattern, buffer)))
+        let Some(pattern) = pattern else { return Request::from_nobody() };
+        self.request(self.engine().receive(pattern, buffer))
     }
 
     pub fn recv_init(self: &Rc<Self>, buffer: Buffer, source: Rank, tag: Tag) -> Result<Request> {
@@ -179,7 +181,7 @@ impl Comm {
         Ok(Request::persistent(self.clone(), move || Ok(comm.irecv_from(buffer.clone(), pattern))))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sendrecv(&self, data: &Buffer, to: (Rank, Tag), buffer: Buffer, from: (Rank, Tag)) -> Result<Outcome> {
         let (route, pattern) = (self.route(to.0, to.1)?, self.pattern(from.0, from.1)?);
         let sending = self.post_send(data, route, SendMode::Standard)?;

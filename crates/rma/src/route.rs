@@ -137,7 +137,8 @@ impl Window {
 
     /// Has the target's server do it.
     fn dispatch(&self, action: Action, site: Site, offset: isize, len: usize) -> Result {
-        let given = action.given().unwrap_or(&Buffer::EMPTY);
+        let nothing = Buffer::EMPTY;
+        let given = action.given().unwrap_or(&nothing);
         let is_sent_whole = matches!(action, Action::Put(_)) && given.len() > SHORT;
         let mut packed = Vec::new();
         let start = match given.contiguous() {

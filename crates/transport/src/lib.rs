@@ -33,7 +33,7 @@ pub use contract::{Appetite, Cursor, Fault, Handle, Header, OnFault, Peer, SHORT
 pub use lookout::{Lookout, Sighting};
 pub use probe::survey;
 pub use rampion_os::cross_memory::Direction;
-pub use shm::{Block, Neighbour, Neighbours, Place};
+pub use shm::{Block, Distance, Neighbour, Neighbours, Place, Term};
 pub use tcp::network_stack;
 
 use network::{Network, Networks};
@@ -82,11 +82,20 @@ impl Transports {
         self.shm.neighbours()
     }
 
+    /// Whether a neighbour's core shares no cache with this one, as last measured.
+    pub fn is_far(&mut self, neighbour: Neighbour) -> bool {
+        self.shm.is_far(neighbour)
+    }
+
     /// Takes as much of a frame as there is room for. A network may hold it back until the next poll or flush.
     #[inline(always)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         let Some(neighbour) = self.neighbours().find(to) else {
-            return self.networks.send(to, header, payload, cursor);
+            // Copies, so that the caller's values can stay in registers for the other case.
+            let mut at = *cursor;
+            let sent = self.networks.send(to, &{ *header }, &payload.clone(), &mut at);
+            *cursor = at;
+            return sent;
         };
         let sent = self.shm.send(neighbour, header, payload, cursor);
         if sent == Sent::Done {

@@ -4,12 +4,12 @@ use super::groups::likeness;
 use crate::prelude::*;
 use rampion_mpi::SplitType;
 
-#[inline]
+#[inline(always)]
 pub fn comm_rank(comm: &Comm) -> usize {
     comm.rank()
 }
 
-#[inline]
+#[inline(always)]
 pub fn comm_size(comm: &Comm) -> usize {
     comm.size()
 }

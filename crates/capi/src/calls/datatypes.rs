@@ -258,7 +258,7 @@ pub fn type_get_contents(
     array_of_datatypes.write(contents.datatypes.into_iter().map(|datatype| Type::of_contents(held, datatype)))
 }
 
-#[inline]
+#[inline(always)]
 pub fn get_count(status: Statuses, datatype: &Type) -> Result<Option<usize>> {
     Ok(datatype.count_of(status.required()?.outcome().0))
 }

@@ -56,7 +56,7 @@ pub fn abort(held: &Held, errorcode: i32) -> Result {
     rampion_mpi::abort(held, errorcode, &format!("the program called MPI_Abort with error code {errorcode}"))
 }
 
-#[inline]
+#[inline(always)]
 pub fn wtime() -> f64 {
     rampion_mpi::wtime()
 }

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 use rampion_datatype::Operator;
 
-#[inline]
+#[inline(always)]
 pub fn put(
     origin_addr: Buffer,
     target_rank: Rank,
@@ -17,7 +17,7 @@ pub fn put(
     win.put(&origin_addr, site)
 }
 
-#[inline]
+#[inline(always)]
 pub fn get(
     origin_addr: Buffer,
     target_rank: Rank,
@@ -30,7 +30,7 @@ pub fn get(
     win.get(&origin_addr, site)
 }
 
-#[inline]
+#[inline(always)]
 pub fn accumulate(
     origin_addr: Buffer,
     target_rank: Rank,
@@ -67,7 +67,7 @@ fn element(address: Address, datatype: &Type) -> Result<Buffer> {
     unsafe { datatype.buffer(address.get()?, 1) }
 }
 
-#[inline]
+#[inline(always)]
 pub fn fetch_and_op(
     origin_addr: Address,
     result_addr: Address,

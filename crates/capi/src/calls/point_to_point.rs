@@ -5,7 +5,7 @@ use crate::prelude::*;
 use rampion_mpi::SendMode::{Buffered, Standard, Synchronous};
 use rampion_mpi::{Attachment, Outcome, Process, SendBuffer};
 
-#[inline]
+#[inline(always)]
 pub fn send(buf: Buffer, dest: Rank, tag: Tag, comm: &Comm) -> Result {
     comm.send(&buf, dest, tag, Standard)
 }
@@ -22,7 +22,7 @@ pub fn bsend(buf: Buffer, dest: Rank, tag: Tag, comm: &Comm) -> Result {
     comm.send(&buf, dest, tag, Buffered)
 }
 
-#[inline]
+#[inline(always)]
 pub fn isend(buf: Buffer, dest: Rank, tag: Tag, comm: &Rc<Comm>) -> Result<Request> {
     comm.isend(&buf, dest, tag, Standard)
 }
@@ -62,12 +62,12 @@ fn received(outcome: Outcome, status: Statuses) -> Result {
     outcome.error.map_or(Ok(()), Err)
 }
 
-#[inline]
+#[inline(always)]
 pub fn recv(buf: Buffer, source: Rank, tag: Tag, comm: &Comm, status: Statuses) -> Result {
     received(comm.recv(buf, source, tag)?, status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn irecv(buf: Buffer, source: Rank, tag: Tag, comm: &Rc<Comm>) -> Result<Request> {
     comm.irecv(buf, source, tag)
 }
@@ -76,7 +76,7 @@ pub fn recv_init(buf: Buffer, source: Rank, tag: Tag, comm: &Rc<Comm>) -> Result
     comm.recv_init(buf, source, tag)
 }
 
-#[inline]
+#[inline(always)]
 #[expect(clippy::too_many_arguments, reason = "the standard's arguments")]
 pub fn sendrecv(
     sendbuf: Buffer,
@@ -130,7 +130,7 @@ pub fn probe(source: Rank, tag: Tag, comm: &Comm) -> Result<Status> {
     comm.probe(source, tag)
 }
 
-#[inline]
+#[inline(always)]
 pub fn iprobe(source: Rank, tag: Tag, comm: &Comm) -> Result<(bool, Option<Status>)> {
     comm.iprobe(source, tag).map(|status| (status.is_some(), status))
 }

@@ -83,7 +83,14 @@ fn one(held: &Held, request: Handle<Request>, collect: Collect, flag: Flag, stat
 #[inline(always)]
 fn all(held: &Held, requests: Handles<Request>, collect: Collect, flag: Flag, statuses: Statuses) -> Result {
     let (engine, mut reports) = (Process::get(held)?.engine(), Reports::new(held, statuses));
-    let is_done = request::all(engine, &requests, patience(&flag)?, collect, |index, it| reports.add(index, it))?;
+    let is_done = request::all(
+        engine,
+        &requests,
+        patience(&flag)?,
+        collect,
+        #[inline(always)]
+        |index, it| reports.add(index, it),
+    )?;
     raise_flag(&flag, is_done)?;
     reports.end()
 }
@@ -127,12 +134,12 @@ fn some(
     written.and_then(|()| reports.end())
 }
 
-#[inline]
+#[inline(always)]
 pub fn wait(held: &Held, request: Handle<Request>, status: Statuses) -> Result {
     one(held, request, Collect::Yes, None, status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn test(held: &Held, request: Handle<Request>, flag: Ints<bool>, status: Statuses) -> Result {
     one(held, request, Collect::Yes, Some(flag), status)
 }
@@ -141,12 +148,12 @@ pub fn request_get_status(held: &Held, request: Handle<Request>, flag: Ints<bool
     one(held, request, Collect::No, Some(flag), status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn waitall(held: &Held, array_of_requests: Handles<Request>, array_of_statuses: Statuses) -> Result {
     all(held, array_of_requests, Collect::Yes, None, array_of_statuses)
 }
 
-#[inline]
+#[inline(always)]
 pub fn testall(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -165,7 +172,7 @@ pub fn request_get_status_all(
     all(held, array_of_requests, Collect::No, Some(flag), array_of_statuses)
 }
 
-#[inline]
+#[inline(always)]
 pub fn waitany(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -175,7 +182,7 @@ pub fn waitany(
     any(held, array_of_requests, Collect::Yes, index, None, status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn testany(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -196,7 +203,7 @@ pub fn request_get_status_any(
     any(held, array_of_requests, Collect::No, index, Some(flag), status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn waitsome(
     held: &Held,
     array_of_requests: Handles<Request>,
@@ -207,7 +214,7 @@ pub fn waitsome(
     some(held, array_of_requests, (Patience::Wait, Collect::Yes), outcount, array_of_indices, array_of_statuses)
 }
 
-#[inline]
+#[inline(always)]
 pub fn testsome(
     held: &Held,
     array_of_requests: Handles<Request>,

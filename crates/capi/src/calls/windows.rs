@@ -176,12 +176,12 @@ pub fn win_unlock_all(win: &Win) -> Result {
     win.unlock_all()
 }
 
-#[inline]
+#[inline(always)]
 pub fn win_flush(rank: Rank, win: &Win) -> Result {
     win.target(rank)?.map_or(Ok(()), |rank| win.flush(rank))
 }
 
-#[inline]
+#[inline(always)]
 pub fn win_flush_local(rank: Rank, win: &Win) -> Result {
     win.target(rank)?.map_or(Ok(()), |rank| win.flush_local(rank))
 }
@@ -194,7 +194,7 @@ pub fn win_flush_local_all(win: &Win) -> Result {
     win.flush_local_all()
 }
 
-#[inline]
+#[inline(always)]
 pub fn win_sync(win: &Win) {
     win.sync();
 }

@@ -92,6 +92,14 @@ impl<'a, T: Object> Handle<'a, T> {
         Ok(object)
     }
 
+    /// Frees the handle of a live object that is never shared, if `spent` gives a value.
+    #[inline(always)]
+    pub fn free_if<R>(&self, spent: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let result = T::table(self.at.held()).free_if(self.at.abi.id(T::KIND, self.value())?, spent)?;
+        self.write(self.at.abi.null(T::KIND));
+        Some(result)
+    }
+
     /// Whether [`take`](Self::take) would leave the program with no handle to the object. Never so if it is predefined.
     pub fn is_last(&self) -> bool {
         self.id().is_ok_and(|id| T::table(self.at.held()).is_last(id))
@@ -100,7 +108,10 @@ impl<'a, T: Object> Handle<'a, T> {
     /// Gives the caller a handle to `object`, or the null handle.
     #[inline(always)]
     pub fn set(&self, object: Option<T>) -> Result {
-        let id = object.map_or(Ok(0), |object| T::table(self.at.held()).hand_out(self.at.held(), object))?;
+        let id = match object {
+            Some(object) => T::table(self.at.held()).hand_out(self.at.held(), object)?,
+            None => 0,
+        };
         self.write(self.at.abi.handle(T::KIND, id));
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::memory::Span;
 use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::{Error, Result, error};
-use rampion_engine::{Block, Engine, Neighbour, Place, Status, until};
+use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
 use std::cell::{Cell, UnsafeCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -18,7 +18,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The most data that a seat publishes in one round.
 pub const ROUND_BYTES: usize = if cfg!(test) { 2048 } else { 64 << 10 };
-const STAGE_PARTS: usize = 4;
+const STAGE_PARTS: usize = 8;
+const MEASURED_BYTES: usize = 8192;
 const CELLS: u64 = 64;
 const INLINE_BYTES: usize = 48;
 
@@ -108,6 +109,8 @@ pub struct Board {
     pub shape: Shape,
     /// Of the call whose turn it is.
     pub(super) stamp: Cell<Stamp>,
+    /// To the next rank.
+    distance: Distance,
     round: Cell<u64>,
     /// Every rank is known to have finished this round.
     floor: Cell<u64>,
@@ -149,6 +152,7 @@ impl Board {
             crowded: neighbours.crowded(),
             shape: Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>()),
             stamp: Cell::default(),
+            distance: Distance::default(),
             round: Cell::new(0),
             floor: Cell::new(0),
             stage_offset: Cell::new(0),
@@ -200,6 +204,16 @@ impl Board {
         };
         // SAFETY: `round` chose a place that holds `len` bytes, and the mapping never goes.
         unsafe { Span::new(start, data.len) }
+    }
+
+    /// Whether `len` bytes had better be staged for distant cores. If the next rank is far, most are.
+    #[inline(always)]
+    pub(super) fn is_far(&self, len: usize) -> bool {
+        if len < MEASURED_BYTES || self.crowded {
+            return false;
+        }
+        self.distance.sample(|| self.seat((self.rank + 1) % self.size()).finished.0.load(Relaxed));
+        self.distance.is_far()
     }
 
     fn finished_by_all(&self) -> u64 {

@@ -17,7 +17,7 @@ impl Board {
     /// The length of a piece that one rank reads while another writes the next. Ranks that share a core gain nothing
     /// by that.
     pub(super) fn pipeline_piece(&self, len: usize) -> usize {
-        if self.crowded { ROUND_BYTES } else { (len / 8).next_multiple_of(4096).clamp(4096, 16384).min(ROUND_BYTES) }
+        if self.crowded { ROUND_BYTES } else { (len / 4).next_multiple_of(4096).clamp(4096, 32768).min(ROUND_BYTES) }
     }
 
     /// The other ranks, from the next one round, so that they do not all start on one rank's lines.
@@ -35,7 +35,7 @@ impl Board {
             let round = self.round(signature, piece.len(), 0);
             if self.rank == root {
                 round.writable().await;
-                round.data(root).pack_from(data, piece.start);
+                round.data(root).stage_from(data, piece.start, self.is_far(piece.len()));
                 round.publish(root);
             } else {
                 round.published(root).await?;
@@ -54,7 +54,7 @@ impl Board {
         for piece in pieces(mine.len(), ROUND_BYTES) {
             let round = self.round(signature, piece.len(), 0);
             round.writable().await;
-            round.data(self.rank).pack_from(send.unwrap_or(&mine), piece.start);
+            round.data(self.rank).stage_from(send.unwrap_or(&mine), piece.start, self.is_far(piece.len()));
             round.publish(self.rank);
             if let Some(send) = send {
                 // SAFETY: the caller has checked that both are one block long, and `mine` is there to be filled.
@@ -96,8 +96,9 @@ impl Board {
     #[inline(always)]
     pub(super) async fn deal(&self, round: &Round<'_>, blocks: &Blocks, piece: &Range<usize>) {
         round.writable().await;
+        let far = self.is_far(piece.len());
         for rank in self.others() {
-            round.data(self.rank).segment(rank, piece.len()).pack_from(&blocks.block(rank), piece.start);
+            round.data(self.rank).segment(rank, piece.len()).stage_from(&blocks.block(rank), piece.start, far);
         }
         round.publish(self.rank);
     }

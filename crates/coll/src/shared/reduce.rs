@@ -99,7 +99,7 @@ impl Board {
             let mut own = self.rank;
             if !only_reader {
                 round.writable().await;
-                round.data(self.rank).copy_from(mine);
+                round.data(self.rank).stage_from(&mine.buffer(), 0, self.is_far(mine.len()));
                 own = self.climb(&round, |node| fold(self.shape.children(node), source, round.data(node), reducer))?;
             }
             if let Some(output) = output {

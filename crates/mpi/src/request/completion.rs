@@ -15,6 +15,12 @@ pub trait Requests {
 
     /// Leaves a null request in its place.
     fn take(&self, index: usize) -> Result<Request>;
+
+    /// A short cut for the usual case: calls [`Request::retire`], and if that gives a status, empties the place.
+    #[inline(always)]
+    fn retire(&self, _index: usize) -> Option<Status> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,6 +64,9 @@ fn settled(requests: &impl Requests, index: usize) -> Option<Result<State>> {
 
 #[inline(always)]
 fn conclude(requests: &impl Requests, index: usize, collect: Collect) -> Result<Completion> {
+    if let Some(status) = retire(requests, index, collect) {
+        return Ok(Completion::of(status));
+    }
     match (collect, requests.with(index, Request::share)?.flatten()) {
         (Collect::Yes, Some(shared)) if shared.is_persistent() => Ok(shared.finish()),
         (Collect::Yes, _) => Ok(requests.take(index)?.finish()),
@@ -110,16 +119,36 @@ pub fn all(
     }
     let mut has_failed = false;
     for index in 0..requests.count() {
-        let state = if has_failed { state(requests, index)? } else { engine.wait_for(|| settled(requests, index))? };
-        let completion = match state {
-            State::Done => conclude(requests, index, collect)?,
-            State::Inactive => Completion::of(Status::EMPTY),
-            State::Pending => left_pending(),
-        };
+        if let Some(status) = retire(requests, index, collect) {
+            report(index, Completion::of(status));
+            continue;
+        }
+        let completion = await_one_of_all(engine, requests, index, collect, has_failed)?;
         has_failed |= completion.failure.is_some();
         report(index, completion);
     }
     Ok(true)
+}
+
+#[inline(never)]
+fn await_one_of_all(
+    engine: &Engine,
+    requests: &impl Requests,
+    index: usize,
+    collect: Collect,
+    has_failed: bool,
+) -> Result<Completion> {
+    let state = if has_failed { state(requests, index)? } else { engine.wait_for(|| settled(requests, index))? };
+    Ok(match state {
+        State::Done => conclude(requests, index, collect)?,
+        State::Inactive => Completion::of(Status::EMPTY),
+        State::Pending => left_pending(),
+    })
+}
+
+#[inline(always)]
+fn retire(requests: &impl Requests, index: usize, collect: Collect) -> Option<Status> {
+    if collect == Collect::Yes { requests.retire(index) } else { None }
 }
 
 #[cold]

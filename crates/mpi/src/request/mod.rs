@@ -9,7 +9,7 @@ pub use generalized::Callbacks;
 pub(crate) use persistent::Persistent;
 
 use crate::{Comm, FROM_NOBODY};
-use rampion_base::{Error, Result, ensure, error};
+use rampion_base::{Error, Result, Unspilled, ensure, error};
 use rampion_engine::{Engine, Outcome, Status, Ticket};
 use std::any::Any;
 use std::rc::Rc;
@@ -18,10 +18,10 @@ use std::rc::Rc;
 pub type Owner = Rc<dyn Any>;
 
 /// Dropping a request lets its operation run on.
-pub struct Request(Kind);
+pub struct Request(Unspilled<Kind>);
 
+/// A request with no kind is done, and has nothing to report.
 enum Kind {
-    Done,
     FromNobody,
     Running(Running),
     Shared(Rc<dyn Activity>),
@@ -136,20 +136,34 @@ impl Comm {
 }
 
 impl Request {
+    /// If this is a plain request that has succeeded, gives its status and leaves nothing in it but to be dropped.
+    #[inline(always)]
+    pub fn retire(&mut self) -> Option<Status> {
+        match &mut *self.0 {
+            None => Some(Status::EMPTY),
+            Some(Kind::Running(running)) => {
+                let status = running.engine.finish_if_sound(&mut running.ticket)?;
+                *self.0 = None;
+                Some(status)
+            }
+            Some(_) => None,
+        }
+    }
+
     #[inline(always)]
     pub fn new(engine: &'static Engine, ticket: Ticket, owner: Option<Owner>) -> Self {
-        Self(Kind::Running(Running { engine, ticket: Some(ticket), owner }))
+        Self(Unspilled::new(Some(Kind::Running(Running { engine, ticket: Some(ticket), owner }))))
     }
 
     /// For an operation that was complete at once.
     #[inline(always)]
     pub fn done() -> Self {
-        Self(Kind::Done)
+        Self(Unspilled::NONE)
     }
 
     #[inline(always)]
     pub(crate) fn from_nobody() -> Self {
-        Self(Kind::FromNobody)
+        Self(Unspilled::new(Some(Kind::FromNobody)))
     }
 
     /// Each `MPI_Start` calls `start`.
@@ -158,66 +172,66 @@ impl Request {
     }
 
     pub fn shared(activity: Rc<dyn Activity>) -> Self {
-        Self(Kind::Shared(activity))
+        Self(Unspilled::new(Some(Kind::Shared(activity))))
     }
 
     /// Another reference to a request that is an activity, through which it may call the program.
     #[inline(always)]
     pub fn share(&self) -> Option<Self> {
-        match &self.0 {
-            Kind::Shared(activity) => Some(Self::shared(activity.clone())),
+        match &*self.0 {
+            Some(Kind::Shared(activity)) => Some(Self::shared(activity.clone())),
             _ => None,
         }
     }
 
     pub fn activity<T: Activity>(&self) -> Option<&T> {
-        match &self.0 {
-            Kind::Shared(activity) => (&**activity as &dyn Any).downcast_ref(),
+        match &*self.0 {
+            Some(Kind::Shared(activity)) => (&**activity as &dyn Any).downcast_ref(),
             _ => None,
         }
     }
 
     pub fn owner(&self) -> Option<Owner> {
-        match &self.0 {
-            Kind::Done | Kind::FromNobody => None,
-            Kind::Running(running) => running.owner.clone(),
-            Kind::Shared(activity) => activity.owner(),
+        match &*self.0 {
+            None | Some(Kind::FromNobody) => None,
+            Some(Kind::Running(running)) => running.owner.clone(),
+            Some(Kind::Shared(activity)) => activity.owner(),
         }
     }
 
     /// Makes no progress.
     #[inline(always)]
     pub fn state(&self) -> State {
-        match &self.0 {
-            Kind::Running(running) if !running.engine.is_done(running.ticket()) => State::Pending,
-            Kind::Shared(activity) => activity.state(),
+        match &*self.0 {
+            Some(Kind::Running(running)) if !running.engine.is_done(running.ticket()) => State::Pending,
+            Some(Kind::Shared(activity)) => activity.state(),
             _ => State::Done,
         }
     }
 
     #[inline(always)]
     pub fn is_persistent(&self) -> bool {
-        matches!(&self.0, Kind::Shared(activity) if activity.is_persistent())
+        matches!(&*self.0, Some(Kind::Shared(activity)) if activity.is_persistent())
     }
 
     /// How a request that is done ended.
     pub fn peek(&self) -> Completion {
-        match &self.0 {
-            Kind::Done => Completion::of(Status::EMPTY),
-            Kind::FromNobody => Completion::of(FROM_NOBODY),
-            Kind::Running(running) => Completion::new(running.engine.outcome(running.ticket()), &running.owner),
-            Kind::Shared(activity) => activity.peek(),
+        match &*self.0 {
+            None => Completion::of(Status::EMPTY),
+            Some(Kind::FromNobody) => Completion::of(FROM_NOBODY),
+            Some(Kind::Running(running)) => Completion::new(running.engine.outcome(running.ticket()), &running.owner),
+            Some(Kind::Shared(activity)) => activity.peek(),
         }
     }
 
     /// Collects a request that is done. A persistent one lives on, inactive, in its other references.
     #[inline(always)]
-    pub fn finish(self) -> Completion {
-        match self.0 {
-            Kind::Done => Completion::of(Status::EMPTY),
-            Kind::FromNobody => Completion::of(FROM_NOBODY),
-            Kind::Running(running) => running.finish(),
-            Kind::Shared(activity) => activity.finish(),
+    pub fn finish(mut self) -> Completion {
+        match self.0.take() {
+            None => Completion::of(Status::EMPTY),
+            Some(Kind::FromNobody) => Completion::of(FROM_NOBODY),
+            Some(Kind::Running(running)) => running.finish(),
+            Some(Kind::Shared(activity)) => activity.finish(),
         }
     }
 
@@ -227,8 +241,8 @@ impl Request {
     }
 
     pub fn start(&self) -> Result {
-        match &self.0 {
-            Kind::Shared(activity) if activity.is_persistent() => {
+        match &*self.0 {
+            Some(Kind::Shared(activity)) if activity.is_persistent() => {
                 ensure!(activity.state() == State::Inactive, Request, "the request is active: wait for it first");
                 activity.start()
             }
@@ -238,22 +252,22 @@ impl Request {
 
     /// The status will say whether it worked. Only a send or receive that nothing has matched can be cancelled.
     pub fn cancel(&self) -> Result {
-        match &self.0 {
-            Kind::Done | Kind::FromNobody => {}
-            Kind::Running(running) => {
+        match &*self.0 {
+            None | Some(Kind::FromNobody) => {}
+            Some(Kind::Running(running)) => {
                 running.engine.cancel(running.ticket());
                 // A send to oneself is settled here: programs test it once, and receive it if it was not cancelled.
                 while !running.engine.is_done(running.ticket()) && running.engine.progress() {}
             }
-            Kind::Shared(activity) => activity.cancel()?,
+            Some(Kind::Shared(activity)) => activity.cancel()?,
         }
         Ok(())
     }
 
     /// `MPI_Request_free`.
-    pub fn free(self) -> Result {
-        match self.0 {
-            Kind::Shared(activity) => activity.free(),
+    pub fn free(mut self) -> Result {
+        match self.0.take() {
+            Some(Kind::Shared(activity)) => activity.free(),
             _ => Ok(()),
         }
     }

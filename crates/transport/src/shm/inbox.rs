@@ -9,6 +9,9 @@ use crate::contract::{Appetite, Peer, Sink};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const MAX_WATCHED: usize = 16;
+/// A sender that waits for room watches the consumer's line, so each release may be a cache miss.
+const SLOTS_PER_RELEASE: u64 = 32;
+const BYTES_PER_RELEASE: usize = 4096;
 const POLLS_PER_REVIEW: u32 = 1024;
 
 struct Inlet {
@@ -64,13 +67,13 @@ impl Inbox {
     fn drain(&mut self, segment: &Segment, from: usize, sink: &mut impl Sink) -> Option<Appetite> {
         let (ring, inlet) = (&segment.lane(from, self.me).ring, &mut self.inlets[from]);
         let mut appetite = None;
-        for _ in 0..SLOTS {
+        for count in 1..=SLOTS {
             let Some(line) = inlet.consumer.peek(ring) else { break };
             let (header, piece) = slot::decode(line);
             let (length, bytes) = match piece {
                 Piece::Inline { ref words, len } => (len, &bytemuck::bytes_of(words)[..len]),
                 Piece::Pooled { frame_length, offset, len } => {
-                    // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `pop`.
+                    // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `release`.
                     (frame_length, unsafe { std::slice::from_raw_parts(segment.pool(from, offset, len), len) })
                 }
             };
@@ -78,12 +81,19 @@ impl Inbox {
                 Some(header) => sink.begin(inlet.peer, header, length, bytes),
                 None => sink.resume(inlet.peer, bytes),
             });
-            inlet.consumer.pop(ring);
-            inlet.active = true;
-            segment.desk(from).bell.0.ring(News::Space);
+            inlet.consumer.pop();
             if appetite == Some(Appetite::Enough) {
                 break;
             }
+            if bytes.len() >= BYTES_PER_RELEASE || count % SLOTS_PER_RELEASE == 0 {
+                inlet.consumer.release(ring);
+                segment.desk(from).bell.0.ring(News::Space);
+            }
+        }
+        if appetite.is_some() {
+            inlet.active = true;
+            inlet.consumer.release(ring);
+            segment.desk(from).bell.0.ring(News::Space);
         }
         appetite
     }

@@ -1,5 +1,6 @@
 //! Shared memory, between the ranks of a host and from a rank to itself.
 
+mod distance;
 mod heap;
 mod inbox;
 mod neighbours;
@@ -8,8 +9,9 @@ mod ring;
 mod segment;
 mod slot;
 
+pub use distance::Distance;
 pub use heap::Block;
-pub use neighbours::{Neighbour, Neighbours, Place};
+pub use neighbours::{Neighbour, Neighbours, Place, Term};
 
 use crate::contract::{Cursor, Header, Peer, Sent, Sink};
 use inbox::Inbox;
@@ -54,6 +56,10 @@ impl Shm {
     #[inline(always)]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
         self.inbox.poll(&self.segment, sink)
+    }
+
+    pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {
+        self.outbox.is_far(&self.segment, other.0)
     }
 
     pub(crate) fn poll_before_sleep(&mut self, sink: &mut impl Sink) -> bool {

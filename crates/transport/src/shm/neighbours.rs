@@ -211,6 +211,15 @@ impl Neighbours {
             .or_fail(ErrorClass::Other, "cross-memory copy failed")
     }
 
+    /// Says whether this rank will answer about its offers at once.
+    pub fn set_attentive(&self, attentive: bool) {
+        self.segment.desk(self.me).attentive.0.store(attentive.into(), Relaxed);
+    }
+
+    pub fn is_attentive(&self, rank: Neighbour) -> bool {
+        self.segment.desk(rank.0).attentive.0.load(Relaxed) != 0
+    }
+
     /// Opens a piece of work to whoever takes it first, this rank included, and returns its number.
     pub fn invite(&self) -> u64 {
         self.invitations.set(self.invitations.get() + 1);
@@ -223,15 +232,28 @@ impl Neighbours {
         self.segment.desk(host.0).invitation.0.compare_exchange(number, 0, Relaxed, Relaxed).is_ok()
     }
 
-    /// If this is the same after a read of `owner`'s memory as when the memory was lent, the loan held throughout.
-    pub fn epoch(&self, owner: Neighbour) -> u64 {
-        fence(Acquire);
-        self.segment.desk(owner.0).epoch.0.load(Relaxed)
+    /// What to tell a reader along with a place, so that it can ask whether the place was `still_lent`.
+    pub fn epoch(&self) -> u64 {
+        self.segment.desk(self.me).epoch.0.load(Relaxed)
     }
 
-    /// Ends the loans made so far that readers check against the epoch.
-    pub fn advance_epoch(&self) {
-        self.segment.desk(self.me).epoch.0.fetch_add(1, Relaxed);
+    /// Whether a read of `owner`'s memory that has just ended was in time.
+    pub fn still_lent(&self, owner: Neighbour, epoch: u64, term: Term) -> bool {
+        fence(Acquire);
+        (self.segment.desk(owner.0).epoch.0.load(Relaxed) ^ epoch) & term as u64 == 0
+    }
+
+    /// Takes back all memory lent so far for this term, and perhaps more.
+    pub fn take_back(&self, term: Term) {
+        self.segment.desk(self.me).epoch.0.fetch_add(1 << (term as u64).trailing_zeros(), Relaxed);
         fence(SeqCst);
     }
+}
+
+/// How long memory is lent for. Each term has the bits of the epoch that count its ends.
+#[derive(Clone, Copy)]
+#[repr(u64)]
+pub enum Term {
+    Short = u64::MAX,
+    Long = u64::MAX << 32,
 }

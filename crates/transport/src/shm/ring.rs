@@ -83,10 +83,14 @@ impl Consumer {
             .then(|| std::array::from_fn(|word| if word == 0 { first } else { slot[word].load(Relaxed) }))
     }
 
-    /// Hands back the slot last peeked, and whatever it pointed to.
     #[inline(always)]
-    pub fn pop(&mut self, ring: &Ring) {
+    pub fn pop(&mut self) {
         self.consumed += 1;
+    }
+
+    /// Hands back the slots that have been popped, and whatever they pointed to.
+    #[inline(always)]
+    pub fn release(&self, ring: &Ring) {
         ring.consumed.0.store(self.consumed, Release);
     }
 }
@@ -126,7 +130,8 @@ mod models {
                 assert_eq!(line.map(|word| word >> 8), [number; 8]);
                 // SAFETY: loom fails the model if this access races.
                 assert_eq!(payloads[number as usize % 2].with(|payload| unsafe { *payload }), number);
-                consumer.pop(&ring);
+                consumer.pop();
+                consumer.release(&ring);
             }
         });
     }

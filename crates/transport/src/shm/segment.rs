@@ -28,6 +28,8 @@ pub struct Desk {
     pub epoch: Apart<AtomicU64>,
     /// The number of the copy with which this rank invites help, until either side takes the work.
     pub invitation: Apart<AtomicU64>,
+    /// Set while this rank is in a wait, with offers open.
+    pub attentive: Apart<AtomicU32>,
     /// A bit for each sender that has written to a lane that this rank does not watch.
     pub knocks: Apart<[AtomicU64; MAX_RANKS / 64]>,
 }

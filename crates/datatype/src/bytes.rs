@@ -1,0 +1,88 @@
+//! Copying contiguous bytes.
+
+use std::ptr;
+
+/// `memmove`, but quicker for one word, and for the pieces that cross between cores.
+///
+/// # Safety
+/// As for [`ptr::copy`].
+#[inline(always)]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: every arm reads and writes `len` bytes.
+    unsafe {
+        match len {
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            #[cfg(target_arch = "x86_64")]
+            128..=32768 if from.addr().abs_diff(to.addr()) >= len && is_x86_feature_detected!("avx2") => {
+                copy_lines(from, to, len);
+            }
+            _ => ptr::copy(from, to, len),
+        }
+    }
+}
+
+/// Goes through the lines in order. The C library's string instruction is a tenth slower when another core owns them.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
+    use std::arch::x86_64::{_mm256_loadu_si256 as load, _mm256_storeu_si256 as store};
+    // SAFETY: the ranges are apart and at least a line long, and no offset is past `len - 64`.
+    let line = |offset: usize| unsafe {
+        let halves = (load(from.add(offset).cast()), load(from.add(offset + 32).cast()));
+        store(to.add(offset).cast(), halves.0);
+        store(to.add(offset + 32).cast(), halves.1);
+        // Keeps the compiler from turning the loop back into that call.
+        std::arch::asm!("", options(nostack, preserves_flags));
+    };
+    line(0);
+    let mut offset = 64 - to.addr() % 64;
+    while offset < len - 64 {
+        line(offset);
+        offset += 64;
+    }
+    line(len - 64);
+}
+
+/// Copies past the caches, to memory. A distant core reads from there sooner than from this one's cache.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+    let head = to.align_offset(64).min(len);
+    let lines = if cfg!(target_arch = "x86_64") { (len - head) / 64 * 64 } else { 0 };
+    // SAFETY: the three parts make up `len`, and the middle one is aligned. The fence orders it before later stores.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+            for line in (head..head + lines).step_by(64) {
+                for offset in [line, line + 16, line + 32, line + 48] {
+                    _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+                }
+            }
+            _mm_sfence();
+        }
+        ptr::copy_nonoverlapping(from, to, head);
+        ptr::copy_nonoverlapping(from.add(head + lines), to.add(head + lines), len - head - lines);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_length_alignment_and_overlap_matches_the_library() {
+        let original: Vec<u8> = (0..1200).map(|index| (index * 7 % 251) as u8).collect();
+        for (len, to) in (0..400).flat_map(|len| (0..800).step_by(13).map(move |to| (len, to))) {
+            let (mut got, mut expected) = (original.clone(), original.clone());
+            expected.copy_within(390..390 + len, to);
+            let start = got.as_mut_ptr();
+            // SAFETY: both ranges are inside `got`.
+            unsafe { super::copy(start.add(390), start.add(to), len) };
+            assert_eq!(got, expected);
+            got.clone_from(&original);
+            // SAFETY: both ranges are inside their vectors.
+            unsafe { super::stream(original.as_ptr().add(390), got.as_mut_ptr().add(to), len) };
+            assert_eq!(got, expected);
+        }
+    }
+}
