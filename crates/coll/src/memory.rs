@@ -26,6 +26,13 @@ impl<'a> Span<'a> {
         Self { start, len, owner: PhantomData }
     }
 
+    /// A collective's buffer, if it is contiguous.
+    #[inline(always)]
+    pub fn of(buffer: &'a Buffer) -> Option<Self> {
+        // SAFETY: a collective's buffers are valid until it ends.
+        buffer.contiguous().map(|start| unsafe { Self::new(start, buffer.len()) })
+    }
+
     #[inline(always)]
     pub fn len(self) -> usize {
         self.len
@@ -222,11 +229,7 @@ impl<'a> Staged<'a> {
 
     #[inline(always)]
     pub fn span(&self) -> Span<'_> {
-        match self.buffer.contiguous() {
-            // SAFETY: a collective's buffers are valid until it ends.
-            Some(start) => unsafe { Span::new(start, self.buffer.len()) },
-            None => self.copy.as_ref().map_or(Span::EMPTY, Pooled::span),
-        }
+        Span::of(self.buffer).unwrap_or_else(|| self.copy.as_ref().map_or(Span::EMPTY, Pooled::span))
     }
 
     #[inline(always)]

@@ -152,9 +152,16 @@ impl Team {
         Call { team: self.clone(), sequence, phases, in_line: Cell::new(true), stamp: Stamp::default() }
     }
 
+    /// Numbers a call of the program's that has no phases and needs no [`Call`].
+    #[inline(always)]
+    pub(crate) fn take_stamped_call(&self) -> u64 {
+        self.stamped_calls.set(self.calls.get() + 1);
+        self.calls.replace(self.calls.get() + 1)
+    }
+
     /// Whether a collective is under way, or something else besides the team's owner holds it.
     pub fn has_open_call(self: &Rc<Self>) -> bool {
-        Rc::strong_count(self) > 1
+        Rc::strong_count(self) > 1 || !self.line.is_past(self.calls.get())
     }
 
     pub fn latest_call_is_stamped(&self) -> bool {

@@ -210,7 +210,12 @@ impl Engine {
     #[inline(always)]
     pub fn wait(&self, ticket: Ticket) -> Outcome {
         self.wait_until(|| self.is_done(&ticket));
-        self.finish(ticket)
+        let mut ticket = Some(ticket);
+        let status = self.finish_if_sound(&mut ticket).unwrap_or(Status::EMPTY);
+        match ticket {
+            None => Outcome { status, error: None },
+            Some(ticket) => self.finish(ticket),
+        }
     }
 
     /// Lets an operation run on, with nobody to collect it.

@@ -242,7 +242,7 @@ fn each_shape(shapes: u8) -> impl Iterator<Item = usize> {
 /// The links of the entry `at`, where no entry stands for the chain's own ends.
 #[inline(always)]
 fn links<'a, T>(entries: &'a mut [Entry<T>], ends: &'a mut Links, chain: usize, at: u32) -> &'a mut Links {
-    entries.get_mut(at as usize).map_or(ends, |entry| &mut entry.chains[chain])
+    if at == NONE { ends } else { &mut entries[at as usize].chains[chain] }
 }
 
 #[inline(always)]

@@ -5,8 +5,12 @@ use crate::{Engine, State};
 use rampion_os::lock;
 use rampion_transport::News;
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
+/// Under a microsecond.
+const LOOKS_BEFORE_POLLING: u32 = 1024;
 /// Some tens of microseconds.
 const POLLS_BEFORE_YIELDING: u32 = 4096;
 /// Long enough that waking adds a few percent to a wait at most.
@@ -113,6 +117,20 @@ impl Engine {
     #[inline(always)]
     pub fn wait_until(&self, mut holds: impl FnMut() -> bool) {
         self.wait_for(|| holds().then_some(()));
+    }
+
+    /// Waits for a neighbour to store `value` in shared memory. If that is about to happen, nothing comes between.
+    #[inline(always)]
+    pub fn wait_for_word(&self, word: &AtomicU64, value: u64) {
+        let looks = if self.neighbours.crowded() { 1 } else { LOOKS_BEFORE_POLLING };
+        if !(0..looks).any(|_| word.load(Acquire) == value) {
+            self.poll_for_word(word, value);
+        }
+    }
+
+    #[inline(never)]
+    fn poll_for_word(&self, word: &AtomicU64, value: u64) {
+        self.wait_until(|| word.load(Acquire) == value);
     }
 
     /// Makes progress until `ready` gives a value. Other threads may use MPI meanwhile.

@@ -101,8 +101,10 @@ impl Window {
 
         let is_passive = matches!(self.epoch.get(), Epoch::Lock | Epoch::LockAll(_));
         let is_mapped = rank == self.team().rank() || target.facts.place.is_mapped();
-        let is_near =
-            |&owner: &_| is_mapped || ((is_passive || action.is_long_copy(&shape, len)) && neighbours.reaches(owner));
+        // A fence's target is sure to call MPI, and then the engine has quicker ways than one copy by the kernel.
+        let is_sent = self.epoch.get() == Epoch::Fence && matches!(action, Action::Put(_));
+        let is_copied = is_passive || (action.is_long_copy(&shape, len) && !is_sent);
+        let is_near = |&owner: &_| is_mapped || (is_copied && neighbours.reaches(owner));
         let Some(owner) = self.neighbour(rank).filter(is_near) else { return self.dispatch(action, site, offset, len) };
         let (base, control) = self.approach(rank)?;
         let start = base.map_or(target.facts.place.0 as usize, |base| base.expose_provenance());

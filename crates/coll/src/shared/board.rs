@@ -11,6 +11,7 @@ use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::{Error, Result, error};
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
+use rampion_os::memory::prefetch_for_write;
 use std::cell::{Cell, UnsafeCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -78,8 +79,8 @@ impl Signature {
     }
 
     #[inline(always)]
-    pub fn has_root(self) -> bool {
-        [Collective::Bcast as u64, Collective::Reduce as u64].contains(&(self.0 & 0xf))
+    pub fn of_reduction(root: Option<usize>, bytes: usize) -> Self {
+        Self::new(if root.is_some() { Collective::Reduce } else { Collective::Allreduce }, root.unwrap_or(0), bytes)
     }
 }
 
@@ -180,7 +181,7 @@ impl Board {
         self.round.set(number);
         let offset = (len > INLINE_BYTES || linger > 0).then(|| self.take_stage(len, number + linger));
         let signature = Signature(signature.0 ^ u64::from(self.stamp.get().bits()) << STAMP_SHIFT);
-        Round { board: self, number, signature, data: Data { cell: (number % CELLS) as usize, offset, len } }
+        Round { board: self, number, signature, data: Data { cell: cell_of(number), offset, len } }
     }
 
     /// Every rank does this alike, so they agree on where a round's data is.
@@ -231,6 +232,11 @@ impl Board {
         }
     }
 
+    #[inline(never)]
+    fn wait_for_floor(&self, needed: u64) {
+        self.engine.block_on(self.await_floor(needed));
+    }
+
     #[inline(always)]
     fn wake_all(&self) {
         self.engine.neighbours().wake(self.members.iter().copied());
@@ -259,6 +265,12 @@ impl Drop for Board {
     }
 }
 
+/// Consecutive rounds are far apart, so that reading one's cell does not prefetch the next from under its writer.
+#[inline(always)]
+fn cell_of(round: u64) -> usize {
+    (round * 27 % CELLS) as usize
+}
+
 /// Where each seat has a round's data.
 #[derive(Clone, Copy)]
 pub struct Data {
@@ -284,10 +296,22 @@ impl<'a> Round<'a> {
     /// Waits until this round's cells and data may be written.
     #[inline(always)]
     pub async fn writable(&self) {
-        let needed = self.number.saturating_sub(CELLS).max(self.board.stage_needs.get());
-        if self.board.floor.get() < needed {
+        if let Some(needed) = self.floor_needed() {
             Box::pin(self.board.await_floor(needed)).await;
         }
+    }
+
+    #[inline(always)]
+    pub fn wait_writable(&self) {
+        if let Some(needed) = self.floor_needed() {
+            self.board.wait_for_floor(needed);
+        }
+    }
+
+    #[inline(always)]
+    fn floor_needed(&self) -> Option<u64> {
+        let needed = self.number.saturating_sub(CELLS).max(self.board.stage_needs.get());
+        (self.board.floor.get() < needed).then_some(needed)
     }
 
     /// For a seat that nobody waits on.
@@ -302,6 +326,8 @@ impl<'a> Round<'a> {
     pub fn publish(&self, seat: usize) {
         self.publish_quietly(seat);
         self.board.wake_all();
+        // Nobody reads the next cell yet, so owning it now takes one crossing off the next round.
+        prefetch_for_write(std::ptr::from_ref(&self.board.seat(seat).cells[cell_of(self.number + 1)]).cast());
     }
 
     /// Counts one child of a node in, and returns whether it was the last.
@@ -318,7 +344,7 @@ impl<'a> Round<'a> {
     #[inline(always)]
     pub fn check(&self, seat: usize) -> Result {
         let theirs = Signature(self.board.seat(seat).cells[self.data.cell].signature.load(Relaxed));
-        if theirs == self.signature { Ok(()) } else { Err(self.mismatch(seat, theirs)) }
+        if theirs == self.signature { Ok(()) } else { Err(self.board.mismatch(self.signature, seat, theirs)) }
     }
 
     #[inline(always)]
@@ -328,22 +354,29 @@ impl<'a> Round<'a> {
         self.check(seat)
     }
 
+    #[inline(always)]
+    pub fn wait_published(&self, seat: usize) -> Result {
+        self.board.engine.wait_for_word(&self.board.seat(seat).cells[self.data.cell].round, self.number);
+        self.check(seat)
+    }
+
     /// Notes that every rank has been seen to reach this round.
     #[inline(always)]
     pub fn all_arrived(&self) {
         self.board.floor.set(self.number - 1);
     }
+}
 
+impl Board {
     #[cold]
-    fn mismatch(&self, mut seat: usize, theirs: Signature) -> Error {
-        while seat >= self.board.size() {
-            seat = self.board.shape.children(seat)[0].seat;
+    fn mismatch(&self, mine: Signature, mut seat: usize, theirs: Signature) -> Error {
+        while seat >= self.size() {
+            seat = self.shape.children(seat)[0].seat;
         }
-        let (rank, stamp, their_bits) = (self.board.rank, self.board.stamp.get(), (theirs.0 >> STAMP_SHIFT) as u32);
-        let [mine, theirs] =
-            [self.signature, theirs].map(|signature| Signature(signature.0 & ((1 << STAMP_SHIFT) - 1)));
+        let (rank, stamp, their_bits) = (self.rank, self.stamp.get(), (theirs.0 >> STAMP_SHIFT) as u32);
+        let [mine, theirs] = [mine, theirs].map(|signature| Signature(signature.0 & ((1 << STAMP_SHIFT) - 1)));
         if mine == theirs {
-            let world = |rank: usize| self.board.engine.neighbours().peer(self.board.members[rank]).0;
+            let world = |rank: usize| self.engine.neighbours().peer(self.members[rank]).0;
             let sides = [(world(rank), stamp), (world(seat), stamp.with_operation_of(their_bits))];
             return error!(NotSame, "{}", Stamp::difference(sides));
         }

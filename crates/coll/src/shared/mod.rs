@@ -5,6 +5,7 @@
 //! [cube](crate::cube) does, so a result never depends on which way a call went.
 
 mod board;
+mod brief;
 mod copy;
 mod reduce;
 mod shape;
@@ -12,6 +13,7 @@ mod shape;
 pub use board::Board;
 pub use shape::Locality;
 
+use crate::Team;
 use crate::call::Call;
 use crate::select::{Algorithm, Row, on_one_host};
 use rampion_base::Result;
@@ -35,7 +37,11 @@ pub struct Line {
 }
 
 impl Line {
-    #[inline]
+    pub fn is_past(&self, calls: u64) -> bool {
+        self.first.get() == calls
+    }
+
+    #[inline(always)]
     fn leave(&self, call: u64) {
         if call == self.first.get() && self.left.borrow().is_empty() {
             self.first.set(call + 1);
@@ -54,15 +60,21 @@ impl Line {
     }
 }
 
+impl Team {
+    #[inline(always)]
+    fn leave_line(&self, call: u64) {
+        self.line.leave(call);
+        if self.calls_taken() > call + 1 {
+            self.engine().stir();
+        }
+    }
+}
+
 impl Call {
     #[inline]
     pub(crate) fn leave_line(&self) {
         if self.in_line.replace(false) {
-            let others_wait = self.team.calls_taken() > self.sequence + 1;
-            self.team.line.leave(self.sequence);
-            if others_wait {
-                self.team.engine().stir();
-            }
+            self.team.leave_line(self.sequence);
         }
     }
 

@@ -38,7 +38,7 @@ impl Board {
 
     /// Publishes this rank's seat, and each node that it is the last to reach. Returns the highest.
     #[inline(always)]
-    fn climb(&self, round: &Round<'_>, combine_at: impl Fn(usize) -> Result) -> Result<usize> {
+    pub(super) fn climb(&self, round: &Round<'_>, combine_at: impl Fn(usize) -> Result) -> Result<usize> {
         let mut seat = self.rank;
         while let Some(node) = self.shape.parent(seat) {
             round.publish_quietly(seat);
@@ -66,11 +66,10 @@ impl Board {
     /// With no root, an allreduce. `output` is used only on ranks that get the result.
     #[inline(always)]
     pub async fn reduce(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer, root: Option<usize>) -> Result {
-        let collective = if root.is_some() { Collective::Reduce } else { Collective::Allreduce };
-        let signature = Signature::new(collective, root.unwrap_or(0), input.len());
+        let signature = Signature::of_reduction(root, input.len());
         let output = Some(output).filter(|_| root.is_none_or(|root| root == self.rank));
         if input.len() * self.shape.top.len() <= TREE_BYTES || (root.is_some() && self.size() == 2) {
-            self.reduce_by_tree(signature, input, output, reducer).await
+            self.reduce_by_tree(root, input, output, reducer).await
         } else {
             Box::pin(self.reduce_by_slices(signature, input, output, reducer)).await
         }
@@ -82,7 +81,7 @@ impl Board {
     #[inline(always)]
     async fn reduce_by_tree(
         &self,
-        signature: Signature,
+        root: Option<usize>,
         input: Span<'_>,
         output: Option<Span<'_>>,
         reducer: &Reducer,
@@ -92,15 +91,14 @@ impl Board {
         } else {
             whole_units(self.pipeline_piece(input.len()), reducer)
         };
-        let only_reader = output.is_some() && signature.has_root() && self.shape.parent(self.rank).is_none();
+        let signature = Signature::of_reduction(root, input.len());
         for piece in pieces(input.len(), most) {
             let (round, mine) = (self.round(signature, piece.len(), 0), input.part(piece.clone()));
             let source = |seat| if seat == self.rank { mine } else { round.data(seat) };
             let mut own = self.rank;
-            if !only_reader {
+            if !self.is_only_reader(root) {
                 round.writable().await;
-                round.data(self.rank).stage_from(&mine.buffer(), 0, self.is_far(mine.len()));
-                own = self.climb(&round, |node| fold(self.shape.children(node), source, round.data(node), reducer))?;
+                own = self.give_operand(&round, mine, reducer)?;
             }
             if let Some(output) = output {
                 self.await_top(&round, own).await?;
@@ -108,6 +106,20 @@ impl Board {
             }
         }
         Ok(())
+    }
+
+    /// A root at the top of the tree has no need to publish its operand.
+    #[inline(always)]
+    pub(super) fn is_only_reader(&self, root: Option<usize>) -> bool {
+        root == Some(self.rank) && self.shape.parent(self.rank).is_none()
+    }
+
+    /// Returns the highest seat that this rank has published.
+    #[inline(always)]
+    pub(super) fn give_operand(&self, round: &Round<'_>, mine: Span<'_>, reducer: &Reducer) -> Result<usize> {
+        round.data(self.rank).stage_from(&mine.buffer(), 0, self.is_far(mine.len()));
+        let source = |seat| if seat == self.rank { mine } else { round.data(seat) };
+        self.climb(round, |node| fold(self.shape.children(node), source, round.data(node), reducer))
     }
 
     /// Each rank reduces one slice of every piece, and writes the result over the next rank's operand, whose lines it
@@ -187,7 +199,7 @@ fn whole_units(bytes: usize, reducer: &Reducer) -> usize {
 
 /// Evaluates `terms` into `output`, which may be one of the sources.
 #[inline(always)]
-fn fold<'a>(terms: &[Term], source: impl Fn(usize) -> Span<'a>, output: Span<'_>, reducer: &Reducer) -> Result {
+pub fn fold<'a>(terms: &[Term], source: impl Fn(usize) -> Span<'a>, output: Span<'_>, reducer: &Reducer) -> Result {
     match terms {
         _ if output.is_empty() => Ok(()),
         [left, right] => {

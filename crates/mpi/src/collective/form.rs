@@ -2,11 +2,17 @@
 
 use crate::{Comm, Request, Status};
 use rampion_base::Result;
-use rampion_coll::{Call, Stamp};
+use rampion_coll::{Call, Stamp, Team};
 use std::rc::Rc;
 
 pub trait Form {
     type Output;
+
+    /// Tries a way to run the collective that only the blocking form has.
+    #[inline(always)]
+    fn briefly(_: &Comm, _: impl FnOnce(&Team) -> Option<Result>) -> Option<Result<Self::Output>> {
+        None
+    }
 
     /// `collective` owns its checked arguments, and with them the types and the operation that it needs.
     fn run(
@@ -25,6 +31,11 @@ impl Form for Blocking {
     type Output = ();
 
     #[inline(always)]
+    fn briefly(comm: &Comm, attempt: impl FnOnce(&Team) -> Option<Result>) -> Option<Result> {
+        Some(attempt(comm.team())?.map_err(|error| comm.explain(error)))
+    }
+
+    #[inline(never)]
     fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result {
         comm.engine().block_on(collective(comm.team().call().stamped(stamp))).map_err(|error| comm.explain(error))
     }

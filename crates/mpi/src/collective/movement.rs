@@ -12,6 +12,13 @@ impl Comm {
     #[inline]
     pub fn barrier<F: Form>(self: &Rc<Self>, form: F) -> Result<F::Output> {
         let stamp = self.record(Collective::Barrier, identity);
+        if let Some(result) = F::briefly(
+            self,
+            #[inline(always)]
+            |team| team.brief_barrier(stamp),
+        ) {
+            return result;
+        }
         form.run(self, stamp, async |call| call.barrier().await)
     }
 
@@ -20,6 +27,15 @@ impl Comm {
         let root = self.root(root)?;
         let data = if root == Root::Beside { Buffer::EMPTY } else { data.buffer()? };
         let stamp = self.record(Collective::Bcast, |entry| entry.root(root).bytes(data.len()));
+        if let Root::Rank(root) = root
+            && let Some(result) = F::briefly(
+                self,
+                #[inline(always)]
+                |team| team.brief_bcast(stamp, &data, root),
+            )
+        {
+            return result;
+        }
         form.run(self, stamp, async move |call| call.bcast(&data, root).await)
     }
 
@@ -62,6 +78,7 @@ impl Comm {
         })
     }
 
+    #[inline]
     pub fn allgather<F: Form, All: BlockList>(
         self: &Rc<Self>,
         form: F,
@@ -70,9 +87,17 @@ impl Comm {
     ) -> Result<F::Output> {
         let (send, receive) = (self.unless_in_place(send)?, receive.blocks(self.addressees().len())?);
         let stamp = self.record(if All::IS_EVEN { Collective::Allgather } else { Collective::Allgatherv }, identity);
+        if let Some(result) = F::briefly(
+            self,
+            #[inline(always)]
+            |team| team.brief_allgather(stamp, send.as_ref(), &receive),
+        ) {
+            return result;
+        }
         form.run(self, stamp, async move |call| call.allgather(send.as_ref(), &receive).await)
     }
 
+    #[inline]
     pub fn alltoall<F: Form, All: BlockList>(self: &Rc<Self>, form: F, send: &All, receive: &All) -> Result<F::Output> {
         let ranks = self.addressees().len();
         let send = if send.is_in_place() && !self.is_inter() { None } else { Some(send.blocks(ranks)?) };
@@ -84,6 +109,15 @@ impl Comm {
             "sendbuf and recvbuf are the same: pass MPI_IN_PLACE as sendbuf"
         );
         let stamp = self.record(if All::IS_EVEN { Collective::Alltoall } else { Collective::Alltoallv }, identity);
+        if let Some(send) = &send
+            && let Some(result) = F::briefly(
+                self,
+                #[inline(always)]
+                |team| team.brief_alltoall(stamp, send, &receive),
+            )
+        {
+            return result;
+        }
         form.run(self, stamp, async move |call| call.alltoall(send.as_ref(), &receive).await)
     }
 

@@ -23,6 +23,7 @@ impl Comm {
         Ok((self.apart_from(send, &receive), receive))
     }
 
+    #[inline]
     pub fn reduce<F: Form>(
         self: &Rc<Self>,
         form: F,
@@ -41,6 +42,15 @@ impl Comm {
         let stamp = self.record(Collective::Reduce, |entry| {
             entry.operation(&reducer).root(root).bytes(send.as_ref().unwrap_or(&receive).len())
         });
+        if let Root::Rank(root) = root
+            && let Some(result) = F::briefly(
+                self,
+                #[inline(always)]
+                |team| team.brief_reduce(stamp, send.as_ref(), &receive, &reducer, Some(root)),
+            )
+        {
+            return result;
+        }
         form.run(self, stamp, async move |call| call.reduce(send.as_ref(), &receive, &reducer, root).await)
     }
 
@@ -54,6 +64,13 @@ impl Comm {
     ) -> Result<F::Output> {
         let (send, receive) = self.operands(send, receive)?;
         let stamp = self.record(Collective::Allreduce, |entry| entry.operation(&reducer).bytes(receive.len()));
+        if let Some(result) = F::briefly(
+            self,
+            #[inline(always)]
+            |team| team.brief_reduce(stamp, send.as_ref(), &receive, &reducer, None),
+        ) {
+            return result;
+        }
         form.run(self, stamp, async move |call| call.allreduce(send.as_ref(), &receive, &reducer).await)
     }
 

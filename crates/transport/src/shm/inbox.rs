@@ -1,6 +1,7 @@
 //! The receiving side. A poll looks at a few watched lanes and at the knocks of all other senders, so its cost
 //! follows the peers that are talking and not the size of the host.
 
+use super::outbox::Outbox;
 use super::ring::{Consumer, SLOTS};
 use super::segment::Segment;
 use super::slot::{self, Piece};
@@ -41,7 +42,7 @@ impl Inbox {
 
     /// Returns whether anything was delivered.
     #[inline(always)]
-    pub fn poll(&mut self, segment: &Segment, sink: &mut impl Sink) -> bool {
+    pub fn poll(&mut self, segment: &Segment, outbox: &Outbox, sink: &mut impl Sink) -> bool {
         let knocks = &segment.desk(self.me).knocks.0[..segment.ranks().div_ceil(64)];
         let mut delivered = false;
         self.polls = self.polls.wrapping_add(1);
@@ -54,7 +55,10 @@ impl Inbox {
         for _ in 0..self.watched.len() {
             self.turn = if self.turn + 1 < self.watched.len() { self.turn + 1 } else { 0 };
             match self.drain(segment, self.watched[self.turn], sink) {
-                Some(Appetite::Enough) => return true,
+                Some(Appetite::Enough) => {
+                    outbox.expect_answer(segment, self.watched[self.turn]);
+                    return true;
+                }
                 Some(Appetite::More) => delivered = true,
                 None => {}
             }

@@ -55,7 +55,7 @@ impl Shm {
 
     #[inline(always)]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.inbox.poll(&self.segment, sink)
+        self.inbox.poll(&self.segment, &self.outbox, sink)
     }
 
     pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {

@@ -11,10 +11,13 @@ use crate::bell::News;
 use crate::contract::{Cursor, Header, SHORT, Sent};
 use crate::sync::fence;
 use rampion_datatype::Buffer;
+use rampion_os::memory::prefetch_for_write;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 const CHUNK_BYTES: usize = 32 << 10;
+/// After a piece up to this long, the lines for a later one are taken over early.
+const PREFETCHED_BYTES: usize = 256;
 const CHUNKS_PER_LANE: usize = 8;
 /// A freed chunk rests behind this many others, by when it has left its reader's cache and is cheaper to write.
 const RESTING_CHUNKS: usize = 24;
@@ -96,6 +99,11 @@ impl Outbox {
                     unsafe {
                         if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) }
                     };
+                    if len <= PREFETCHED_BYTES {
+                        (0..len)
+                            .step_by(64)
+                            .for_each(|at| prefetch_for_write(place.wrapping_add(2 * PREFETCHED_BYTES + at)));
+                    }
                     (Piece::Pooled { frame_length, offset, len }, len)
                 }
                 None if !self.outlets[to].chunks.is_empty() => return Sent::Retry,
@@ -157,6 +165,12 @@ impl Outbox {
         Some(())
     }
 
+    /// A frame has come that the program is likely to answer. The line for the answer can be on its way meanwhile.
+    #[inline(always)]
+    pub fn expect_answer(&self, segment: &Segment, to: usize) {
+        self.outlets[to].producer.prefetch(&segment.lane(self.me, to).ring, 0);
+    }
+
     pub fn is_far(&mut self, segment: &Segment, to: usize) -> bool {
         let Outlet { producer, distance, .. } = &mut self.outlets[to];
         if !self.crowded {
@@ -201,6 +215,9 @@ fn inline_piece(payload: &Buffer, offset: usize, len: usize) -> Piece {
     };
     // SAFETY: the payload is readable, and holds the range.
     let bytes = unsafe { std::slice::from_raw_parts(if len == 0 { &0 } else { start.add(offset).cast_const() }, len) };
+    if len <= 8 {
+        return Piece::Inline { words: [word(bytes, 0), 0, 0, 0, 0], len };
+    }
     Piece::Inline { words: [word(bytes, 0), word(bytes, 8), word(bytes, 16), word(bytes, 24), word(bytes, 32)], len }
 }
 

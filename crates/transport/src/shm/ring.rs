@@ -8,6 +8,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 128 };
 
+/// Owning slots early keeps a stream's cache misses out of the store buffer, where they would be taken one by one.
+const PREFETCH_AHEAD: u64 = 8;
+
 /// A slot's contents. The low byte of the first word is the ring's.
 pub type Line = [u64; 8];
 
@@ -55,6 +58,13 @@ impl Producer {
         }
         slot[0].store(line[0] | u64::from(lap(self.produced)), Release);
         self.produced += 1;
+        self.prefetch(ring, PREFETCH_AHEAD);
+    }
+
+    /// Starts to take over the line of the slot that is `ahead` of the next.
+    #[inline(always)]
+    pub fn prefetch(&self, ring: &Ring, ahead: u64) {
+        rampion_os::memory::prefetch_for_write(std::ptr::from_ref(ring.slot(self.produced + ahead)).cast());
     }
 
     pub fn produced(&self) -> u64 {

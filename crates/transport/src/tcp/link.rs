@@ -18,7 +18,7 @@ const KEPT: usize = 64 << 10;
 /// Nothing more is kept or packed while this much waits.
 const BACKLOG: usize = 128 << 10;
 /// From this many bytes, a read of their own costs less than a copy.
-const LANDED: usize = 16 << 10;
+pub const LANDED: usize = 16 << 10;
 /// Enough for many headers, and little to copy if a long payload follows.
 const PEEK: usize = 1 << 10;
 const READS_PER_POLL: usize = 16;

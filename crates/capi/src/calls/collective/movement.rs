@@ -62,6 +62,7 @@ pub fn scatterv<F: Form>(
     comm.scatter(form, &Varied(sendbuf, sendcounts, displs, sendtype), &recvbuf, root)
 }
 
+#[inline]
 pub fn allgather<F: Form>(form: F, sendbuf: LazyData, recvbuf: LazyData, comm: &Rc<Comm>) -> Result<F::Output> {
     comm.allgather(form, &sendbuf, &recvbuf)
 }
@@ -78,6 +79,7 @@ pub fn allgatherv<F: Form>(
     comm.allgather(form, &sendbuf, &Varied(recvbuf, recvcounts, displs, recvtype))
 }
 
+#[inline]
 pub fn alltoall<F: Form>(form: F, sendbuf: LazyData, recvbuf: LazyData, comm: &Rc<Comm>) -> Result<F::Output> {
     comm.alltoall(form, &sendbuf, &recvbuf)
 }

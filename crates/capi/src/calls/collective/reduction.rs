@@ -4,6 +4,7 @@ use super::arguments::{Counts, LazyHandle, Operand, elements, even_blocks, scale
 use crate::prelude::*;
 use rampion_mpi::collective::{self, Blocks, Form};
 
+#[inline]
 pub fn reduce<F: Form>(
     form: F,
     sendbuf: LazyData,
