@@ -13,11 +13,16 @@ use crate::receive::Awaited;
 use rampion_datatype::Buffer;
 use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Term, Transports};
 use std::sync::LazyLock;
+use std::time::Instant;
 
 /// The shortest message that is copied directly out of mapped memory.
 pub const SHORTEST: usize = 4097;
 /// The shortest that is worth a system call.
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
+
+/// Data that a distant core has just written is read no faster than this.
+const SLOW_BYTES_PER_NANOSECOND: usize = 6;
+const STREAMS_PER_TRIAL: u8 = 64;
 
 /// Valgrind would take what another process writes for uninitialised.
 static UNDER_VALGRIND: LazyLock<bool> =
@@ -51,9 +56,12 @@ impl Exchange {
         let Some(&Awaited { id, .. }) = self.awaited.get(&(from, token)) else { return };
         let neighbours = transports.neighbours().clone();
         let Some(sender) = neighbours.find(from) else { return self.answer(from, Kind::Stream, token) };
-        if !offer.place.is_mapped() && self.streaming_is_quicker(transports, sender) {
+        let has_two_cores = !neighbours.crowded() && sender != neighbours.me();
+        let is_far = has_two_cores && transports.is_far(sender);
+        if has_two_cores && self.streaming_is_quicker(from, offer.place, is_far) && neighbours.is_attentive(sender) {
             return self.answer(from, Kind::Stream, token);
         }
+        let started = (is_far && offer.place.is_mapped() && !self.offered.is_empty()).then(Instant::now);
         let buffer = self.operations[id].buffer.clone();
         let len = buffer.len().min(offer.length as usize);
         let read = |offset: usize, len: usize| {
@@ -72,6 +80,9 @@ impl Exchange {
                 whole = whole && (assisted || read(theirs, count));
             }
         }
+        if started.is_some_and(|at| at.elapsed().as_nanos() as usize * SLOW_BYTES_PER_NANOSECOND > len) {
+            self.links.to(from).slow_to_read = STREAMS_PER_TRIAL;
+        }
         if !whole || !neighbours.still_lent(sender, offer.epoch, if on_loan { Term::Short } else { Term::Long }) {
             return self.answer(from, Kind::Stream, token);
         }
@@ -87,10 +98,14 @@ impl Exchange {
 
     /// Two copies on two cores beat the kernel, which must pin each page, unless the cores are far apart and can share
     /// its one copy. A rank that has offers of its own open has no time for sharing.
-    fn streaming_is_quicker(&self, transports: &mut Transports, sender: Neighbour) -> bool {
-        let neighbours = transports.neighbours();
-        let has_two_cores = !neighbours.crowded() && sender != neighbours.me() && neighbours.is_attentive(sender);
-        has_two_cores && (!transports.is_far(sender) || !self.offered.is_empty())
+    ///
+    /// They beat a mapping only where its data is fresh in a distant cache, which shows in how long a read takes.
+    fn streaming_is_quicker(&mut self, from: Peer, source: Place, is_far: bool) -> bool {
+        if !source.is_mapped() {
+            return !is_far || !self.offered.is_empty();
+        }
+        let slow_to_read = &mut self.links.to(from).slow_to_read;
+        std::mem::replace(slow_to_read, slow_to_read.saturating_sub(1)) > 0 && is_far
     }
 
     /// The part of a copy to invite the sender to do, if that would be quicker.

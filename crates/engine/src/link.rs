@@ -54,6 +54,8 @@ pub struct Link {
     /// What the transport has had no room for, in order.
     pub backlog: VecDeque<Outgoing>,
     pub incoming: Incoming,
+    /// How many more of the peer's mapped messages to have streamed, since the last one was slow to read.
+    pub slow_to_read: u8,
 }
 
 #[derive(Default)]
@@ -72,7 +74,8 @@ impl Links {
     #[cold]
     fn open(&mut self, index: usize) {
         self.0.resize_with(self.0.len().max(index + 1), || None);
-        let link = Link { credit: CREDIT, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default() };
+        let link =
+            Link { credit: CREDIT, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default(), slow_to_read: 0 };
         self.0[index] = Some(Box::new(link));
     }
 }

@@ -112,6 +112,7 @@ pub struct Board {
     pub(super) stamp: Cell<Stamp>,
     /// To the next rank.
     distance: Distance,
+    sampled_round: Cell<u64>,
     round: Cell<u64>,
     /// Every rank is known to have finished this round.
     floor: Cell<u64>,
@@ -154,6 +155,7 @@ impl Board {
             shape: Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>()),
             stamp: Cell::default(),
             distance: Distance::default(),
+            sampled_round: Cell::new(0),
             round: Cell::new(0),
             floor: Cell::new(0),
             stage_offset: Cell::new(0),
@@ -213,7 +215,11 @@ impl Board {
         if len < MEASURED_BYTES || self.crowded {
             return false;
         }
-        self.distance.sample(|| self.seat((self.rank + 1) % self.size()).finished.0.load(Relaxed));
+        let finished = &self.seat((self.rank + 1) % self.size()).finished.0;
+        self.distance.sample(|| {
+            let round = finished.load(Relaxed);
+            self.sampled_round.replace(round) != round
+        });
         self.distance.is_far()
     }
 

@@ -4,38 +4,62 @@
 //! topology is a fiction and its cores move.
 
 use std::cell::Cell;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A line comes from a core behind the same cache in half of this, and from another die or socket in more.
-const FAR_NANOSECONDS: u32 = 90;
+const FAR: Duration = Duration::from_nanos(75);
 const USES_PER_SAMPLE: u8 = 4;
+
+/// Much can delay a load and nothing can hasten one, so a quick sample outweighs several slow ones.
+const QUICK_WEIGHT: u8 = 4;
+const FAR_SCORE: u8 = 10;
+const TOP_SCORE: u8 = 16;
 
 #[derive(Default)]
 pub struct Distance {
-    nanoseconds: Cell<u32>,
+    score: Cell<u8>,
     uses: Cell<u8>,
-    last_seen: Cell<u64>,
 }
 
 impl Distance {
     #[inline]
     pub fn is_far(&self) -> bool {
-        self.nanoseconds.get() > FAR_NANOSECONDS
+        self.score.get() >= FAR_SCORE
     }
 
-    /// Now and then times `load`, which reads a counter that the other rank keeps. A new value has crossed over.
+    /// Now and then times `load`, which reads a counter that the other rank keeps, and says whether it had changed.
     #[inline]
-    pub fn sample(&self, load: impl FnOnce() -> u64) {
+    pub fn sample(&self, load: impl FnOnce() -> bool) {
         self.uses.set(self.uses.get().wrapping_add(1));
         if !self.uses.get().is_multiple_of(USES_PER_SAMPLE) {
             return;
         }
         let (early, before) = (Instant::now(), Instant::now());
-        let (value, after) = (load(), Instant::now());
-        if self.last_seen.replace(value) != value {
-            // Bounded, so that one interrupt cannot tip the balance.
-            let taken = (after - before).saturating_sub(before - early).as_nanos().min(2 * FAR_NANOSECONDS as u128);
-            self.nanoseconds.set((7 * self.nanoseconds.get() + taken as u32) / 8);
+        let (has_crossed, after) = (load(), Instant::now());
+        if has_crossed {
+            self.note((after - before).saturating_sub(before - early));
         }
+    }
+
+    fn note(&self, taken: Duration) {
+        let score = self.score.get();
+        self.score.set(if taken > FAR { TOP_SCORE.min(score + 1) } else { score.saturating_sub(QUICK_WEIGHT) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn near_cores_stay_near_through_delays_and_a_move_is_noticed() {
+        let distance = Distance::default();
+        let after = |nanoseconds: &[u64]| {
+            nanoseconds.iter().for_each(|&taken| distance.note(Duration::from_nanos(taken)));
+            distance.is_far()
+        };
+        assert!((0..100).all(|_| !after(&[30, 900, 200, 5000])));
+        assert!(after(&[120; 20]) && after(&[30]));
+        assert!(!after(&[30, 30]));
     }
 }

@@ -174,7 +174,7 @@ impl Outbox {
     pub fn is_far(&mut self, segment: &Segment, to: usize) -> bool {
         let Outlet { producer, distance, .. } = &mut self.outlets[to];
         if !self.crowded {
-            distance.sample(|| producer.consumed(&segment.lane(self.me, to).ring));
+            distance.sample(|| producer.look_again(&segment.lane(self.me, to).ring));
         }
         distance.is_far()
     }

@@ -71,6 +71,13 @@ impl Producer {
         self.produced
     }
 
+    /// Returns whether the consumer has moved on since the last look.
+    #[inline]
+    pub fn look_again(&mut self, ring: &Ring) -> bool {
+        let known = self.consumed;
+        self.consumed(ring) != known
+    }
+
     /// How many slots the consumer has finished with. Costs a cache miss.
     #[inline]
     pub fn consumed(&mut self, ring: &Ring) -> u64 {
