@@ -44,7 +44,7 @@ impl Buffer {
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
         match count.checked_mul(datatype.dense_size()) {
             Some(len) if len <= isize::MAX as usize => Ok(Self { base, len, layout: Unspilled::NONE }),
-            // Taken apart, so that the other arm's value need not be in memory too.
+            #[expect(clippy::map_identity, reason = "taken apart, so that the other arm's value stays in registers")]
             _ => Self::laid_out(base, count, datatype).map(|Self { base, len, layout }| Self { base, len, layout }),
         }
     }

@@ -3,6 +3,7 @@
 //! ```text
 //! up to the eager limit     Message ─▶            (synchronous: ◀─ Received)
 //! longer, streamed          Offer ─▶   ◀─ Stream   Data ─▶
+//! longer, lent to TCP       Offer ─▶   ◀─ Stream   LentData ─▶   ◀─ Received
 //! longer, copied directly   Offer ─▶   ◀─ Received
 //! longer, copied by both    Offer ─▶   ◀─ Invite   ◀─ Received   Helped ─▶
 //! longer, read remotely     Offer ─▶   (read)   ◀─ Received
@@ -42,6 +43,8 @@ pub enum Kind {
     Plea,
     Stream,
     Data,
+    /// Data that the transport reads from the sender's memory until it has arrived, which a `Received` tells.
+    LentData,
     /// Carries an [`Invitation`].
     Invite,
     Helped,

@@ -21,7 +21,7 @@ pub enum Stage {
     Posted(Position),
     /// A receive whose data is coming.
     Filling,
-    /// A receive whose sender, or a fabric, is writing to the buffer itself.
+    /// A transfer whose buffer a neighbour, a fabric or the kernel is using, and will soon have done with.
     Assisted,
     /// A send of which nothing has left.
     Queued(Peer),
@@ -54,7 +54,7 @@ pub struct Operation {
     /// The stamp of that message.
     pub stamp: u32,
     pub error: Option<Error>,
-    /// The synchronous sender to tell when this receive is done.
+    /// The sender to tell when this receive is done.
     pub receipt: Option<(Peer, u32)>,
     /// What `buffer` points to, when that is not the program's memory.
     storage: Option<Box<[MaybeUninit<u8>]>>,

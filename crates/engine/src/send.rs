@@ -20,6 +20,8 @@ pub struct Offered {
     pub kind: Kind,
     /// Whether the receiver has a handle on the data.
     pub exposed: bool,
+    /// Whether the transport would send the data without copying it.
+    pub lendable: bool,
 }
 
 impl Exchange {
@@ -159,6 +161,8 @@ impl Exchange {
             // SAFETY: the offer below hands the handle over, and the send lasts until its receiver has read or declined.
             exposure = unsafe { transports.expose(to, self.free_token(), &self.operations[id].buffer) };
         }
+        let data = &self.operations[id].buffer;
+        let lendable = data.len() > NETWORK_EAGER_LIMIT && data.contiguous().is_some() && transports.borrows(to);
         let (neighbours, data) = (transports.neighbours(), &self.operations[id].buffer);
         let (length, place) = (data.len(), direct::lend(neighbours, to, data));
         let credit = &mut self.links.to(to).credit;
@@ -181,7 +185,8 @@ impl Exchange {
             self.operations[id].stage = Stage::Leaving;
             return (kind.header(envelope, 0), Payload::Data(id));
         }
-        let header = kind.header(envelope, self.offer(Offered { id, to, envelope, kind, exposed: exposure.is_some() }));
+        let header = kind
+            .header(envelope, self.offer(Offered { id, to, envelope, kind, exposed: exposure.is_some(), lendable }));
         if kind == Kind::SynchronousMessage {
             return (header, Payload::Data(id));
         }
@@ -206,7 +211,11 @@ impl Exchange {
 
     /// Sends an offer's data through the transport, unless that is under way.
     pub fn stream(&mut self, token: u32) {
-        if let Some(Offered { id, to, .. }) = self.take_offered(token) {
+        if let Some(&Offered { id, to, lendable: true, .. }) = self.offered.get(&token) {
+            self.operations[id].stage = Stage::Assisted;
+            let header = Kind::LentData.header(Envelope::default(), token);
+            self.enqueue(to, Outgoing::Frame { header, payload: Payload::Data(id), cursor: Cursor::LENDING });
+        } else if let Some(Offered { id, to, .. }) = self.take_offered(token) {
             self.operations[id].stage = Stage::Leaving;
             self.enqueue_frame(to, Kind::Data.header(Envelope::default(), token), Payload::Data(id));
         }

@@ -5,6 +5,7 @@ pub mod idleness;
 pub mod lock;
 pub mod memory;
 pub mod signals;
+pub mod splice;
 pub mod stack;
 pub mod thread;
 

@@ -87,6 +87,11 @@ impl Transports {
         self.shm.is_far(neighbour)
     }
 
+    /// Whether a long payload reaches this peer sooner with [`Cursor::LENDING`].
+    pub fn borrows(&mut self, peer: Peer) -> bool {
+        self.neighbours().find(peer).is_none() && self.networks.borrows(peer)
+    }
+
     /// Takes as much of a frame as there is room for. A network may hold it back until the next poll or flush.
     #[inline(always)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {

@@ -134,6 +134,11 @@ impl Networks {
     }
 
     /// The fabric that serves a peer, if one does. The next poll will ask it.
+    pub fn borrows(&mut self, peer: Peer) -> bool {
+        let route = self.route_to(peer);
+        matches!(self.open[route].0, Network::Tcp(_))
+    }
+
     pub fn fabric_to(&mut self, peer: Peer) -> Option<&mut Fabric> {
         let route = self.route_to(peer);
         let Network::Fabric(fabric) = &mut self.open[route].0 else { return None };

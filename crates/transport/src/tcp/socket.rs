@@ -122,16 +122,12 @@ fn with_room(open: impl Fn() -> Result<OwnedFd>) -> Result<OwnedFd> {
     })
 }
 
-const LOOPBACK_WINDOW: usize = 512 << 10;
-
 /// A connection fails once its other end has been silent for `patience`, unless that is zero.
 fn configure(socket: &OwnedFd, address: IpAddr, patience: Duration) -> Result<()> {
     sockopt::set_tcp_nodelay(socket, true)?;
     if address.is_loopback() {
         // Loopback has no queue to spare, so an algorithm that paces, such as BBR, only adds timers. Any will work.
         let _ = sockopt::set_tcp_congestion(socket, "reno");
-        // Nor has it a delay to cover, and a window that grew would only push the data out of the caches.
-        sockopt::set_socket_send_buffer_size(socket, LOOPBACK_WINDOW)?;
     } else if !patience.is_zero() {
         let seconds = |part: u64| Duration::from_secs((patience.as_secs() / part).clamp(1, 3600));
         sockopt::set_socket_keepalive(socket, true)?;
