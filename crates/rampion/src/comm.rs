@@ -37,7 +37,9 @@ impl Comm {
     #[inline(always)]
     pub(crate) fn with<R>(&self, call: impl FnOnce(&Rc<mpi::Comm>) -> Result<R>) -> Result<R> {
         let held = enter()?;
-        call(self.core.get(&held))
+        let core = self.core.get(&held);
+        // After an error, which only some ranks may have had, their records of collectives may differ.
+        call(core).inspect_err(|_| core.process().waive_audit())
     }
 
     /// This process's number, from 0.
