@@ -26,12 +26,20 @@ struct Placement {
     env: &'static [(&'static str, &'static str)],
     /// Smaller jobs are left out.
     fewest_ranks: usize,
-    /// If there are any, other files run only when they are named.
-    files: &'static [&'static str],
+    /// Other files run only when they are named.
+    takes: fn(file: &str) -> bool,
 }
 
 const PLACEMENTS: &[Placement] = &[
-    Placement { name: "one-host", abis: &Abi::ALL, wrapper: &[], flags: &[], env: &[], fewest_ranks: 0, files: &[] },
+    Placement {
+        name: "one-host",
+        abis: &Abi::ALL,
+        wrapper: &[],
+        flags: &[],
+        env: &[],
+        fewest_ranks: 0,
+        takes: |_| true,
+    },
     Placement {
         name: "tcp",
         abis: &[Abi::Standard],
@@ -39,7 +47,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["--transport", "tcp"],
         env: &[],
         fewest_ranks: 2,
-        files: &[],
+        takes: |_| true,
     },
     Placement {
         name: "three-hosts",
@@ -49,7 +57,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["-H", "node1:2,node2:1,node3:2", "--oversubscribe"],
         env: &[],
         fewest_ranks: 3,
-        files: &[],
+        takes: |_| true,
     },
     Placement {
         name: "ofi",
@@ -58,7 +66,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["--transport", "ofi"],
         env: &[("RAMPION_OFI_PROVIDER", "tcp")],
         fewest_ranks: 2,
-        files: &[],
+        takes: stays_in_one_job,
     },
     Placement {
         name: "ucx",
@@ -67,7 +75,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["--transport", "ucx"],
         env: &[("UCX_TLS", "tcp")],
         fewest_ranks: 2,
-        files: &[],
+        takes: stays_in_one_job,
     },
     Placement {
         name: "ethernet",
@@ -76,20 +84,20 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["-H", "node1:1,node2:2,node3:2", "--oversubscribe", "--transport", "shm,ethernet"],
         env: &[],
         fewest_ranks: 2,
-        files: &["messages"],
+        takes: |file| file == "messages",
     },
-    // Add others above this line.
 ];
+
+/// Jobs reach each other by TCP alone.
+fn stays_in_one_job(file: &str) -> bool {
+    file != "spawning"
+}
 
 fn placements() -> impl Iterator<Item = &'static str> {
     PLACEMENTS.iter().map(|placement| placement.name)
 }
 
 impl Placement {
-    fn takes(&self, file: &str) -> bool {
-        self.files.is_empty() || self.files.contains(&file)
-    }
-
     fn command(&self, program: &Path) -> Command {
         let Some((wrapper, arguments)) = self.wrapper.split_first() else { return Command::new(program) };
         let mut command = Command::new(root().join(wrapper));
@@ -137,7 +145,7 @@ pub fn run(suites: &mut Suites, names: &[&str]) -> Result<()> {
             unmatched.retain(|name| *name != file && cases.iter().all(|case| case.name != *name));
             for case in cases.iter().filter(|case| whole_file || names.contains(&&*case.name)) {
                 for placement in
-                    placements.iter().filter(|it| it.abis.contains(&abi) && (!names.is_empty() || it.takes(&file)))
+                    placements.iter().filter(|it| it.abis.contains(&abi) && (!names.is_empty() || (it.takes)(&file)))
                 {
                     let mut counts =
                         case.rank_counts.iter().filter(|count| **count >= placement.fewest_ranks).peekable();
