@@ -10,7 +10,7 @@ use rampion_base::Result;
 use rampion_datatype::{Buffer, Reducer};
 
 impl Call {
-    /// `send` has a block for each rank of this side. In place, it is the receive buffer's memory and may be changed.
+    /// `send` has a block for each rank of this side. In place, it is the receive buffer's memory.
     pub async fn reduce_scatter(
         mut self,
         send: &Blocks,
@@ -55,8 +55,9 @@ impl Call {
     async fn reduce_scatter_pairwise(&self, reduction: &Reduction<'_>) -> Result {
         let output = Staged::blank(reduction.receive)?;
         let mut partial = reduction.blocks.within(reduction.input, self.rank());
-        // In place, the output still holds other ranks' blocks.
-        let into = if reduction.in_place { partial } else { output.span() };
+        // In place, the output still holds other ranks' blocks, and programs expect the rest of the input to survive.
+        let aside = Pooled::new(if reduction.in_place { partial.len() } else { 0 })?;
+        let into = if reduction.in_place { aside.span() } else { output.span() };
         for distance in 1..self.size() {
             let give = Give(self.ahead(distance), reduction.blocks.within(reduction.input, self.ahead(distance)));
             self.trade(reduction.reducer, give, Merge { from: self.behind(distance), mine: partial, into }).await?;

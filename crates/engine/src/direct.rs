@@ -80,6 +80,9 @@ impl Exchange {
                 whole = whole && (assisted || read(theirs, count));
             }
         }
+        if assisted {
+            self.operations[id].stage = Stage::Assisted;
+        }
         if started.is_some_and(|at| at.elapsed().as_nanos() as usize * SLOW_BYTES_PER_NANOSECOND > len) {
             self.links.to(from).slow_to_read = STREAMS_PER_TRIAL;
         }
@@ -88,7 +91,6 @@ impl Exchange {
         }
         self.answer(from, Kind::Received, token);
         if assisted {
-            self.operations[id].stage = Stage::Assisted;
             self.awaited.insert((from, token), Awaited { id, assisted });
         } else {
             self.awaited.remove(&(from, token));

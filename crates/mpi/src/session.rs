@@ -40,7 +40,7 @@ impl Session {
         let engine = self.process.engine();
         self.buffer.detach(engine);
         // A send whose request was freed may still be read from this process's memory.
-        engine.wait_until(|| self.process.users() > 1 || engine.unanswered_sends() == 0);
+        engine.wait_until(|| self.process.users() > 1 || (engine.is_quiet() && engine.unanswered_sends() == 0));
         self.process.leave();
     }
 

@@ -96,6 +96,9 @@ impl World {
         // Peers may still be reading this rank's memory, or waiting for its answers.
         // A program that ignores errors would ignore this one, and its results are in doubt.
         self.everyone.audit().unwrap_or_else(|error| process.job().abort(1, &format!("MPI_Finalize: {error}")));
+        // A freed receive may have matched during the audit, and its sender must stay until it has the data.
+        process.quiesce();
+        process.engine().block_on(self.everyone.team().call().barrier())?;
         process.leave();
         self.stage.set(Stage::Finalized);
         Ok(())

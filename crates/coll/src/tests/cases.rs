@@ -233,7 +233,7 @@ impl Rank {
         let into = if in_place { &send } else { &receive }.elements(0, expected.len());
         call.reduce_scatter(&blocks, in_place, &into, &reducer(commutative)).await?;
         if in_place {
-            assert!(send.front(expected.len()) == expected, "a word is wrong");
+            send.expect(&[[&expected, &given.concat()[expected.len()..]].concat()]);
         } else {
             send.expect(&[given.concat()]);
             receive.expect(&[expected]);

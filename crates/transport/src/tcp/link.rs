@@ -170,7 +170,14 @@ impl Link {
         if !self.unwritten.is_empty() {
             return self.write(&[]);
         }
-        let sent = splicer.send(socket).or_else(|cause| if cause == Errno::AGAIN { Ok(0) } else { Err(cause) })?;
+        let sent = match splicer.send(socket) {
+            Err(Errno::AGAIN) => 0,
+            Err(Errno::PERM | Errno::NOSYS | Errno::INVAL) => {
+                self.splicer = None;
+                return self.write(rest);
+            }
+            sent => sent?,
+        };
         if !splicer.is_empty() {
             self.await_room()?;
         }
