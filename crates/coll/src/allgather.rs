@@ -16,7 +16,7 @@ impl Call {
             Some(phases) if self.is_inter() => Box::pin(self.inter_allgather(*phases, send, receive)).await,
             Some(phases) => Box::pin(self.tiered_allgather(*phases, send, receive)).await,
             None if receive.even_len().is_none() => self.allgather_by_messages(send, receive).await,
-            None => match self.board(on_one_host::ALLGATHER, receive.total()).await? {
+            None => match self.board(on_one_host::ALWAYS, receive.total()).await? {
                 Some(board) => {
                     self.check_own(send.map_or(receive.offset(1), Buffer::len), receive.offset(1))?;
                     board.allgather(send, receive).await

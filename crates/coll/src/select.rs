@@ -78,10 +78,6 @@ pub mod on_one_host {
                                       Row(2,     ANY,        ANY,       Messages),
                                       Row(ANY,   ANY,        ANY,       Board)];
 
-    pub const ALLGATHER: &[Row] = &[  Row(2,     ANY,        64 * KIB,  Board),
-                                      Row(2,     ANY,        ANY,       Messages),
-                                      Row(ANY,   ANY,        ANY,       Board)];
-
     pub const ALLTOALL: &[Row] = &[   Row(ANY,   1024 * KIB, 32 * KIB,  Board),
                                       Row(ANY,   ANY,        ANY,       Messages)];
 }

@@ -21,7 +21,7 @@ pub const SHORTEST: usize = 4097;
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
 
 /// Data that a distant core has just written is read no faster than this.
-const SLOW_BYTES_PER_NANOSECOND: usize = 6;
+const SLOW_BYTES_PER_NANOSECOND: usize = 10;
 const STREAMS_PER_TRIAL: u8 = 64;
 
 /// Valgrind would take what another process writes for uninitialised.

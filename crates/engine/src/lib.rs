@@ -75,12 +75,12 @@ impl Engine {
         Self {
             me: transports.me(),
             neighbours: transports.neighbours().clone(),
+            pace: wait::Pace::new(transports.neighbours()),
             state: RefCell::new(State { transports, exchange: Exchange::default() }),
             tasks: RefCell::default(),
             stirred: Cell::new(false),
             sleepers: Cell::new(0),
             vain_tests: Cell::new(0),
-            pace: wait::Pace::default(),
             watch: RefCell::default(),
             last_probe: Cell::new(None),
             live: Cell::new(None),

@@ -3,7 +3,7 @@
 use crate::stall::Stalled;
 use crate::{Engine, State};
 use rampion_os::lock;
-use rampion_transport::News;
+use rampion_transport::{Neighbours, News};
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
@@ -15,6 +15,7 @@ const LOOKS_BEFORE_POLLING: u32 = 1024;
 const POLLS_BEFORE_YIELDING: u32 = 4096;
 /// Long enough that waking adds a few percent to a wait at most.
 const TIME_BEFORE_SLEEPING: Duration = Duration::from_millis(2);
+const TIME_PER_TURN: Duration = Duration::from_micros(500);
 /// A wake-up can be lost only just as a sleep starts, so the first is short and each later one longer.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -30,23 +31,30 @@ struct Lull<'a> {
 
 /// Notices when the core is shared with a process that does not yield back. Each yield to it costs a whole time slice,
 /// whereas a sleeper that is woken goes first.
-#[derive(Default)]
 pub struct Pace {
+    /// How long a wait goes on yielding. A yield that takes half of this is slow.
+    patience: Duration,
     slow_yields: Cell<u8>,
     shunning_until: Cell<Option<Instant>>,
 }
 
 impl Pace {
-    const SLOW_YIELD: Duration = Duration::from_millis(1);
     const SHUNNING: Duration = Duration::from_millis(50);
 
+    pub fn new(neighbours: &Neighbours) -> Self {
+        // Among many ranks that take turns, a long yield is normal, and waking sleepers would cost far more.
+        let turns = if neighbours.crowded() { neighbours.count() as u32 } else { 0 };
+        let patience = TIME_BEFORE_SLEEPING.max(TIME_PER_TURN * turns);
+        Self { patience, slow_yields: Cell::new(0), shunning_until: Cell::new(None) }
+    }
+
     fn should_yield(&self, since: Instant, now: Instant) -> bool {
-        now - since < TIME_BEFORE_SLEEPING && self.shunning_until.get().is_none_or(|until| now > until)
+        now - since < self.patience && self.shunning_until.get().is_none_or(|until| now > until)
     }
 
     fn note_yield(&self, took: Duration) {
         let score = self.slow_yields.get();
-        self.slow_yields.set(if took > Self::SLOW_YIELD {
+        self.slow_yields.set(if took > self.patience / 2 {
             score.saturating_add(4).min(16)
         } else {
             score.saturating_sub(1)

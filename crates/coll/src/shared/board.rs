@@ -20,6 +20,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 /// The most data that a seat publishes in one round.
 pub const ROUND_BYTES: usize = if cfg!(test) { 2048 } else { 64 << 10 };
 const STAGE_PARTS: usize = 8;
+/// The fewest that a reduction can run on. Ranks that share cores gain nothing from more, and each would fault them in.
+const CROWDED_STAGE_PARTS: usize = 3;
 const MEASURED_BYTES: usize = 8192;
 const CELLS: u64 = 64;
 const INLINE_BYTES: usize = 48;
@@ -191,7 +193,8 @@ impl Board {
         assert!(len <= ROUND_BYTES);
         let mut offset = self.stage_offset.get();
         if offset.is_multiple_of(ROUND_BYTES) || offset % ROUND_BYTES + len > ROUND_BYTES {
-            offset = offset.next_multiple_of(ROUND_BYTES) % (STAGE_PARTS * ROUND_BYTES);
+            let parts = if self.crowded { CROWDED_STAGE_PARTS } else { STAGE_PARTS };
+            offset = offset.next_multiple_of(ROUND_BYTES) % (parts * ROUND_BYTES);
             self.stage_needs.set(self.stage_busy[offset / ROUND_BYTES].get());
         }
         self.stage_busy[offset / ROUND_BYTES].set(read_until);
