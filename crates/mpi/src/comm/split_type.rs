@@ -26,7 +26,7 @@ impl Comm {
                 self.require_intra()?;
                 // Those that passed MPI_UNDEFINED make this split too, and no more.
                 let Some(willing) = self.split(Some(0), 0)? else { return Ok(None) };
-                return willing.split_at_first_difference(key);
+                return willing.split_at_first_difference(key, info);
             }
             (Some(_), Some(resource)) => {
                 let colour = match parse_resource(&resource) {
@@ -62,8 +62,8 @@ impl Comm {
         placement.instance(level).map(|instance| (instance as u64) << 32 | self.host_colour())
     }
 
-    /// Splits at the largest kind of resource that the ranks do not all share.
-    fn split_at_first_difference(&self, key: i32) -> Result<Option<Rc<Self>>> {
+    /// Splits at the largest kind of resource that the ranks do not all share, and names it in `info`.
+    fn split_at_first_difference(&self, key: i32, info: Option<&Info>) -> Result<Option<Rc<Self>>> {
         const NONE: u64 = u64::MAX;
         let placement = Placement::read()?;
         let mut ours = [self.host_colour(); 1 + Level::ALL.len()];
@@ -73,6 +73,9 @@ impl Comm {
         let Some(depth) = (0..ours.len()).find(differs) else { return Ok(None) };
         let part = self.split(Some(ours[depth]).filter(|&colour| colour != NONE), key)?;
         let name = depth.checked_sub(1).map_or(SHARED_MEMORY.to_owned(), |level| resource_name(Level::ALL[level]));
+        if let (Some(_), Some(info)) = (&part, info) {
+            info.set(RESOURCE, &name);
+        }
         Ok(part.inspect(|part| part.hints.set(RESOURCE, &name)))
     }
 }
