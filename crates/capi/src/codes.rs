@@ -116,7 +116,9 @@ pub(crate) fn add(abi: &Abi, held: &Held, class: Option<i32>) -> Result<i32> {
     if let Some(class) = class {
         ensure!(class_of(abi, held, class) == Ok(class), Arg, "errorclass is {class}, which is no error class");
     }
-    let code = last_used_code(abi, held).checked_add(1).ok_or_else(|| error!(Other, "no error code is left"))?;
+    let code = last_used_code(abi, held).checked_add(1).ok_or_else(|| {
+        error!(Other, "no error code is left: the program has added so many that the next would not fit in an int")
+    })?;
     CODES.get(held).added.borrow_mut().insert(code, Added { class: class.unwrap_or(code), text: None });
     Ok(code)
 }

@@ -88,7 +88,11 @@ fn contain(body: impl FnOnce() -> Result) -> Result {
 #[inline(never)]
 fn from_panic(panic: Box<dyn Any + Send>) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
-    error!(Intern, "a fault in Rampion itself: {}", text.unwrap_or("a panic"))
+    error!(
+        Intern,
+        "a fault in Rampion itself: {}; please report it, with the program that shows it",
+        text.unwrap_or("a panic")
+    )
 }
 
 #[inline(always)]

@@ -10,7 +10,9 @@ use rampion_base::{Result, error};
 use rampion_datatype::{Buffer, Reducer};
 
 fn not_in_place<T>(send: Option<T>) -> Result<T> {
-    send.ok_or_else(|| error!(Buffer, "MPI_IN_PLACE is not allowed on an intercommunicator"))
+    send.ok_or_else(|| {
+        error!(Buffer, "MPI_IN_PLACE is not allowed on an intercommunicator; pass a buffer for each direction")
+    })
 }
 
 impl Call {

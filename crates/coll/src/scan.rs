@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 
 impl Call {
     pub async fn scan(self, send: Option<&Buffer>, receive: &Buffer, reducer: &Reducer) -> Result {
-        ensure!(!self.is_inter(), Comm, "a scan is not defined on an intercommunicator");
+        ensure!(!self.is_inter(), Comm, "a scan is not defined on an intercommunicator; see MPI_Intercomm_merge");
         let operands = Operands::new(send, receive)?;
         self.scan_from(0, operands.input(), operands.output.span(), reducer).await?;
         operands.output.write_back();
@@ -23,7 +23,7 @@ impl Call {
     ///
     /// Cost: one round and `n` bytes more than a scan.
     pub async fn exscan(self, send: Option<&Buffer>, receive: &Buffer, reducer: &Reducer) -> Result {
-        ensure!(!self.is_inter(), Comm, "a scan is not defined on an intercommunicator");
+        ensure!(!self.is_inter(), Comm, "a scan is not defined on an intercommunicator; see MPI_Intercomm_merge");
         let (rank, data) = (self.rank(), send.unwrap_or(receive));
         let give = leg(rank + 1, data.clone()).filter(|_| rank + 1 < self.size());
         if rank == 0 {

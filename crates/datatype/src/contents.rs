@@ -107,7 +107,9 @@ impl Datatype {
 
     /// The constructor's arguments. The datatypes among them are the very ones that it was given.
     pub fn contents(&self, codes: &Codes) -> Result<Contents> {
-        let derived = self.as_derived().map_err(|_| error!(Type, "{self} is predefined, so it has no contents"))?;
+        let derived = self.as_derived().map_err(|_| {
+            error!(Type, "{self} is predefined, so it has no contents; check for MPI_COMBINER_NAMED first")
+        })?;
         let recipe = &derived.recipe;
         let mut contents = Contents { datatypes: recipe.datatypes.clone(), ..Contents::default() };
         for &argument in &recipe.arguments {
@@ -115,10 +117,14 @@ impl Datatype {
                 Argument::Count(count) if recipe.large => contents.large_counts.push(count),
                 Argument::Address(address) if recipe.large => contents.large_counts.push(address as i64),
                 Argument::Address(address) => contents.addresses.push(address),
-                Argument::Integer(value) | Argument::Count(value) => contents.integers.push(
-                    i32::try_from(value)
-                        .map_err(|_| error!(ValueTooLarge, "the argument {value} of {self} does not fit in an int"))?,
-                ),
+                Argument::Integer(value) | Argument::Count(value) => {
+                    contents.integers.push(i32::try_from(value).map_err(|_| {
+                        error!(
+                            ValueTooLarge,
+                            "the argument {value} of {self} does not fit in an int; use this call's _c form"
+                        )
+                    })?)
+                }
                 Argument::Order(Order::C) => contents.integers.push(codes.order_c),
                 Argument::Order(Order::Fortran) => contents.integers.push(codes.order_fortran),
                 Argument::Distribution(Distribution::Block) => contents.integers.push(codes.distribute_block),

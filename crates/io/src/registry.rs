@@ -59,7 +59,8 @@ impl Registry {
             let mut place = [block.as_ref().ok().and_then(Option::as_ref).map_or(Place(0), Block::place)];
             team.call().bcast_values(&mut place, Root::Rank(0)).await?;
             let (block, owner) = (block?, neighbours.find(team.members().peer(0)).filter(|_| place[0].is_mapped()));
-            let owner = owner.ok_or_else(|| error!(NoMem, "rank 0 has no shared memory for the file pointer"))?;
+            let owner = owner
+                .ok_or_else(|| error!(NoMem, "rank 0 has no shared memory for the file pointer; see `ulimit -v`"))?;
             Home::Memory { words: neighbours.map(owner, place[0], size_of::<Words>())?.cast(), _block: block }
         } else {
             let service = (team.rank() == 0).then(|| engine.spawn_service(serve(team.clone(), context))).transpose()?;

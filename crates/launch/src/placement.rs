@@ -73,7 +73,13 @@ impl Draft {
             listed.dedup();
             let (mentions, slots): (Vec<_>, Vec<_>) = rankfile::read(path, &listed)?.into_iter().unzip();
             let asked: u64 = sections.iter().filter_map(|section| section.count).map(u64::from).sum();
-            ensure!(asked <= mentions.len() as u64, Arg, "{} does not place rank {}", path.display(), mentions.len());
+            ensure!(
+                asked <= mentions.len() as u64,
+                Arg,
+                "{} does not place rank {}; add a line for it, or lower -n",
+                path.display(),
+                mentions.len()
+            );
             binding.by_rank = (0..).zip(slots).filter(|(_, slots)| !slots.is_empty()).collect();
             lists = vec![(mentions, false, sections.iter().map(|section| section.count).collect())];
         }
@@ -162,14 +168,18 @@ impl Draft {
         for pool in &self.pools {
             let slots = self.slots(pool, shapes);
             let total: u64 = slots.iter().map(|(_, slots)| u64::from(*slots)).sum();
-            ensure!(total > 0, Arg, "none of the hosts has a slot");
+            ensure!(total > 0, Arg, "none of the hosts has a slot; give one a count, as in -H node1:4");
             let asked: u64 = pool.counts.iter().flatten().copied().map(u64::from).sum();
             // One program without a count takes the slots that are left, and several get a rank each.
             let open = pool.counts.iter().filter(|count| count.is_none()).count() as u64;
             let each_open = if open == 1 { total.saturating_sub(asked).max(1) } else { 1 };
             let (first, size) = (node_of.len() as u32, asked + open * each_open);
             ensure!(u64::from(first) + size <= MOST_RANKS.into(), Arg, "a job may have at most {MOST_RANKS} ranks");
-            ensure!(size <= total || !self.layout.no_oversubscribe, Arg, "{size} ranks do not fit in {total} slots");
+            ensure!(
+                size <= total || !self.layout.no_oversubscribe,
+                Arg,
+                "{size} ranks do not fit in {total} slots; add hosts, or leave out nooversubscribe"
+            );
             let mut next = first;
             for count in &pool.counts {
                 ranks.push(next..next + count.unwrap_or(each_open as u32));
@@ -194,7 +204,10 @@ impl Draft {
                 host_of_node[node as usize].zip(most).filter(|(host, most)| hosts.ranks_on(*host) > *most)
             {
                 let (name, count) = (hosts.name(host), hosts.ranks_on(host));
-                return Err(error!(Arg, "{name} would get {count} ranks, but has max_slots={most}"));
+                return Err(error!(
+                    Arg,
+                    "{name} would get {count} ranks, but has max_slots={most}; add hosts, or lower -n"
+                ));
             }
         }
         if self.nodes.len() == 1 && self.pools[0].entries[0].1.is_none() {

@@ -51,7 +51,11 @@ impl Keyval {
 
     fn callbacks<T: HasAttributes>(&self) -> Result<&Callbacks<T>> {
         match self {
-            Self::Builtin(_) => Err(error!(Keyval, "the key is predefined, but this call needs a {} key", T::NOUN)),
+            Self::Builtin(_) => Err(error!(
+                Keyval,
+                "the key is predefined, but this call needs a {} key that the program created",
+                T::NOUN
+            )),
             Self::User(callbacks) => {
                 callbacks.downcast_ref().ok_or_else(|| error!(Keyval, "the key was not created for a {}", T::NOUN))
             }

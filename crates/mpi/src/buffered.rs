@@ -108,7 +108,11 @@ impl Pool {
             }
         }
         let used = self.bytes.get();
-        ensure!(fits(), Buffer, "the message has {len} bytes, but the attached buffer has {size}, with {used} in use");
+        ensure!(
+            fits(),
+            Buffer,
+            "the message has {len} bytes, but the attached buffer has {size}, with {used} in use; attach a larger one"
+        );
         Ok(())
     }
 

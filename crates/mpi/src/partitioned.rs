@@ -57,13 +57,15 @@ impl Comm {
 
 impl Request {
     pub fn pready(&self, partitions: impl IntoIterator<Item = usize>) -> Result {
-        let sender = self.activity::<Sender>().ok_or_else(|| error!(Request, "request is not a partitioned send"))?;
+        let sender = self
+            .activity::<Sender>()
+            .ok_or_else(|| error!(Request, "request is not a partitioned send; it must come from MPI_Psend_init"))?;
         partitions.into_iter().try_for_each(|partition| sender.mark(partition))
     }
 
     pub fn parrived(&self, partition: usize) -> Result<bool> {
         let Some(Receiver { engine, message, partitions }) = self.activity() else {
-            return Err(error!(Request, "request is not a partitioned receive"));
+            return Err(error!(Request, "request is not a partitioned receive; it must come from MPI_Precv_init"));
         };
         check_partition(partition, *partitions)?;
         Ok(engine.test_for(|| (message.state() != State::Pending).then_some(())).is_some())

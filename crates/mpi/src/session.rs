@@ -98,8 +98,16 @@ impl Comm {
     }
 
     fn from_group_for(purpose: Purpose, process: &'static Process, group: &Group, tag: &str) -> Result<Rc<Self>> {
-        ensure!(process.users() > 0, Other, "MPI is not running: every session has been finalized");
-        ensure!(group.rank().is_some(), Group, "this process is not a member of the group");
+        ensure!(
+            process.users() > 0,
+            Other,
+            "MPI is not running: every session has been finalized; call MPI_Session_init first"
+        );
+        ensure!(
+            group.rank().is_some(),
+            Group,
+            "this process is not a member of the group; only members may make this call"
+        );
         let key = context_of(process, purpose, tag, group.members())?;
         let comm = Self::new(process, key.derive([process.uses.count(key)]), group.members().clone(), None)?;
         comm.session.replace(group.session().cloned());

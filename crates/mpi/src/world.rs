@@ -41,7 +41,11 @@ static WORLD: Locked<OnceCell<World>> = unsafe { Locked::new(OnceCell::new()) };
 
 impl World {
     pub fn init(held: &Held, thread_level: ThreadLevel) -> Result<&Self> {
-        ensure!(Self::stage(held) == Stage::Unstarted, Other, "MPI_Init may be called only once in a process");
+        ensure!(
+            Self::stage(held) == Stage::Unstarted,
+            Other,
+            "MPI_Init may be called only once in a process; ask MPI_Initialized first"
+        );
         let process = Process::enter(held)?;
         let (rank, size) = (process.job().rank(), process.job().size());
         let make = |purpose, members| Comm::new(process, Context::ROOT.derive_for(purpose, []), members, None);
@@ -63,7 +67,11 @@ impl World {
     /// The world, between `MPI_Init` and the end of `MPI_Finalize`.
     pub fn get(held: &Held) -> Result<&Self> {
         let world = WORLD.get(held).get().ok_or_else(|| error!(Other, "MPI_Init has not been called yet"))?;
-        ensure!(world.stage.get() != Stage::Finalized, Other, "MPI_Finalize has already been called");
+        ensure!(
+            world.stage.get() != Stage::Finalized,
+            Other,
+            "MPI_Finalize has already been called; this call must come before it"
+        );
         Ok(world)
     }
 

@@ -45,7 +45,11 @@ impl Window {
         if !matches!(self.epoch.get(), Epoch::None | Epoch::Fence) {
             return Err(self.still_open());
         }
-        ensure!(ends || self.last_opened().is_none(), RmaSync, "assert has MPI_MODE_NOPRECEDE, but operations precede");
+        ensure!(
+            ends || self.last_opened().is_none(),
+            RmaSync,
+            "assert has MPI_MODE_NOPRECEDE, but operations precede this fence; leave that flag out"
+        );
         let barrier = || self.engine().block_on(self.team().call().barrier());
         fence(AcqRel);
         let outcome = match self.duty {

@@ -74,7 +74,8 @@ impl Ground {
         engine.block_on(team.call().bcast_values(&mut place, Root::Rank(0)))?;
         let (storage, [place]) = (all?.and_then(|all| all.storage), place);
         let first = neighbours.find(team.members().peer(0)).filter(|_| place.is_mapped());
-        let first = first.ok_or_else(|| error!(NoMem, "rank 0 has no room for {total} bytes of shared memory"))?;
+        let first = first
+            .ok_or_else(|| error!(NoMem, "rank 0 has no room for {total} bytes of shared memory; see `ulimit -v`"))?;
         let whole = neighbours.map(first, place, total)?;
         Ok(Self { base: whole.wrapping_add(before), size, place: place.plus(before), storage, whole: Some(whole) })
     }
@@ -128,7 +129,10 @@ impl Window {
         let all = engine.block_on(team.call().allgather_value(facts))?;
         let (Ground { base, size, storage, whole, .. }, control) = ours?;
         if let Some(rank) = all.iter().position(|facts| !facts.control.is_mapped()) {
-            return Err(error!(NoMem, "rank {rank} has no room for its part of the window"));
+            return Err(error!(
+                NoMem,
+                "rank {rank} has no room for its part of the window; ask for less, or see `ulimit -v`"
+            ));
         }
         let duty = choose_duty(&team, &all)?;
         let (regions, tally) = Default::default();
@@ -138,7 +142,8 @@ impl Window {
             let admitted = server.admit(&exposure, duty);
             if agree(&exposure.team, admitted.is_err().into())? != 0 {
                 server.dismiss(&exposure)?;
-                return admitted.and(Err(error!(Other, "another rank cannot start its helper thread")));
+                return admitted
+                    .and(Err(error!(Other, "another rank cannot start its helper thread (see `ulimit -u`)")));
             }
         }
         Ok(Self {

@@ -137,7 +137,11 @@ impl Link {
         while let Some(Pending { ticket, expected, .. }) = pending.pop_front_if(|first| engine.is_done(&first.ticket)) {
             let fault = match engine.finish(ticket).into_result() {
                 Ok(status) if expected.is_none_or(|len| len == status.bytes) => None,
-                Ok(_) => Some(error!(RmaRange, "an access was outside the memory of rank {}'s window", self.target)),
+                Ok(_) => Some(error!(
+                    RmaRange,
+                    "an access was outside the memory of rank {}'s window; check target_disp and target_count",
+                    self.target
+                )),
                 Err(error) => Some(error),
             };
             if let Some(fault) = fault {

@@ -21,7 +21,11 @@ impl Window {
         if self.epoch.get() != Epoch::Lock {
             self.require_no_access()?;
         }
-        ensure!(self.targets[rank].standing.get() == Standing::Closed, RmaSync, "rank {rank} is locked already");
+        ensure!(
+            self.targets[rank].standing.get() == Standing::Closed,
+            RmaSync,
+            "rank {rank} is locked already: call MPI_Win_unlock first"
+        );
         self.epoch.set(Epoch::Lock);
         let opened = self.open(rank, check.then_some(kind));
         self.end_if_empty();

@@ -111,7 +111,12 @@ pub fn check(
     };
     if first_gap(span.start, span.end).is_some() {
         let gap = data.runs(0, data.len()).find_map(|(start, len)| first_gap(start.addr(), start.addr() + len));
-        ensure!(gap.is_none(), RmaRange, "address {:#x} is not attached to rank {rank}'s window", gap.unwrap_or(0));
+        ensure!(
+            gap.is_none(),
+            RmaRange,
+            "address {:#x} is not attached to rank {rank}'s window; that rank must call MPI_Win_attach first",
+            gap.unwrap_or(0)
+        );
     }
     Ok(())
 }

@@ -185,7 +185,11 @@ impl Window {
     }
 
     fn dynamic(&self) -> Result<&Exposure> {
-        ensure!(self.flavor() == Flavor::Dynamic, RmaFlavor, "the window was not made by MPI_Win_create_dynamic");
+        ensure!(
+            self.flavor() == Flavor::Dynamic,
+            RmaFlavor,
+            "the window was not made by MPI_Win_create_dynamic, which this call needs"
+        );
         Ok(&self.exposure)
     }
 
@@ -287,7 +291,7 @@ impl Window {
             (_, Epoch::Fence) => self.open(rank, None),
             (_, Epoch::LockAll(lock)) => self.open(rank, lock),
             (_, Epoch::Start) => Err(error!(RmaSync, "rank {rank} is not in the group given to MPI_Win_start")),
-            (_, Epoch::Lock) => Err(error!(RmaSync, "rank {rank} has not been locked")),
+            (_, Epoch::Lock) => Err(error!(RmaSync, "rank {rank} has not been locked: call MPI_Win_lock first")),
             (_, Epoch::None) => Err(error!(
                 RmaSync,
                 "the window has no access epoch: call MPI_Win_fence, MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all first"

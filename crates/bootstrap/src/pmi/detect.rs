@@ -67,7 +67,9 @@ impl Variables {
     }
 
     pub fn number(&self, name: &str) -> Result<u32> {
-        let value = self.get(name).ok_or_else(|| error!(Other, "the launcher did not set {name}"))?;
+        let value = self
+            .get(name)
+            .ok_or_else(|| error!(Other, "the launcher did not set {name}; a wrapper must pass it on"))?;
         value.parse().map_err(|_| error!(Other, "{name} is {value:?}, which is not a number"))
     }
 

@@ -102,7 +102,11 @@ impl Pmi {
 
     fn join_through(store: Arc<dyn Store>, place: Place, name: String) -> Result<(Self, Identity)> {
         let Place { rank, size, app_number, universe_size } = place;
-        ensure!(rank < size, Other, "the launcher calls this process rank {rank} of {size}");
+        ensure!(
+            rank < size,
+            Other,
+            "the launcher calls this process rank {rank} of {size}; look for PMI_* variables left by another job"
+        );
         if rank == 0 {
             store.put("key", &crate::random::<32>()?)?;
         }

@@ -145,7 +145,7 @@ impl Wire {
         let longest_value = line.ask("cmd=get_maxes", "maxes")?.number("vallen_max")? as usize;
         let space = line.ask("cmd=get_my_kvsname", "my_kvsname")?.field("kvsname")?.to_owned();
         let digits = longest_value.saturating_sub(1).min(LONGEST_REQUEST.saturating_sub(OVERHEAD + space.len()));
-        ensure!(digits >= 2, Other, "the launcher's PMI server has no room for values");
+        ensure!(digits >= 2, Other, "the launcher's PMI server has no room for values; use Rampion's mpiexec, or PMIx");
         // Both are -1 when unknown.
         let app_number = line.ask("cmd=get_appnum", "appnum")?.number("appnum").unwrap_or(0);
         let universe_size = line.ask("cmd=get_universe_size", "universe_size")?.number("size").unwrap_or(size);

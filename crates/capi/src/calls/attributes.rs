@@ -65,7 +65,7 @@ pub fn comm_get_attr(abi: &Abi, held: &Held, comm: &Comm, comm_keyval: &Keyval) 
         Builtin::Appnum => job.app_number() as i32,
         Builtin::LastUsedCode => last_used_code(abi, held),
         Builtin::UniverseSize => job.universe_size() as i32,
-        _ => return Err(error!(Keyval, "comm_keyval is a key for windows")),
+        _ => return Err(error!(Keyval, "comm_keyval is a key for windows; use MPI_Win_get_attr")),
     };
     let cell = &BUILTIN.get(held)[builtin as usize];
     cell.set(value);

@@ -119,7 +119,7 @@ pub fn win_get_attr(abi: &Abi, win: &Win, win_keyval: &Keyval) -> Result<(Option
         Builtin::WinDispUnit => unit.as_ptr().expose_provenance(),
         Builtin::WinCreateFlavor => flavor.as_ptr().expose_provenance(),
         Builtin::WinModel => model.as_ptr().expose_provenance(),
-        _ => return Err(error!(Keyval, "win_keyval is a key for communicators")),
+        _ => return Err(error!(Keyval, "win_keyval is a key for communicators; use MPI_Comm_get_attr")),
     })))
 }
 

@@ -219,7 +219,9 @@ impl<'a, T: FromC<'a, i64>> Ints<'a, T> {
     pub fn read(&self, count: usize) -> Result<Vec<T>> {
         let mut values = Vec::new();
         let each = self.each(count)?;
-        values.try_reserve_exact(count).map_err(|_| error!(NoMem, "{} has {count} elements", self.at.name))?;
+        values
+            .try_reserve_exact(count)
+            .map_err(|_| error!(NoMem, "no memory for the {count} elements of {}", self.at.name))?;
         for value in each {
             values.push(value?);
         }

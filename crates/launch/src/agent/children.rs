@@ -221,7 +221,13 @@ impl Children {
                 _ => self.reach.silence_seconds,
             };
             if limit != 0 && child.silence > limit {
-                let why = if child.closed { "the link closed".to_owned() } else { format!("no answer for {limit} s") };
+                let setting =
+                    if child.stage == Stage::Starting { "RAMPION_START_TIMEOUT" } else { "RAMPION_HOST_TIMEOUT" };
+                let why = if child.closed {
+                    "the link closed".to_owned()
+                } else {
+                    format!("no answer for {limit} s (see {setting})")
+                };
                 overdue.push((*pid, why));
             }
         }
@@ -266,7 +272,12 @@ impl Child {
         if self.stage == Stage::Greeted
             && let Some(version) = self.link.receive::<String>()?
         {
-            ensure!(version == crate::VERSION, Other, "it has Rampion {version}, not {}", crate::VERSION);
+            ensure!(
+                version == crate::VERSION,
+                Other,
+                "it has Rampion {version}, not {}; install one version on all hosts",
+                crate::VERSION
+            );
             self.stage = Stage::Running;
         }
         while self.stage == Stage::Running

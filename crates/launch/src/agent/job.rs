@@ -165,7 +165,11 @@ impl Job {
             let (name, host) = (program.arguments[0].to_string_lossy(), self.plan.host_name(number));
             // The file was there a moment ago.
             let is_missing = cause.kind() == std::io::ErrorKind::NotFound;
-            let why = if is_missing { "its interpreter or loader is missing".to_owned() } else { cause.to_string() };
+            let why = if is_missing {
+                "its interpreter or loader is missing; check its #! line, or which system it was built for".to_owned()
+            } else {
+                cause.to_string()
+            };
             Failure::new(126, format_args!("cannot run {name} on {host}: {why}"))
         })?;
         // Until now the terminal was left to ssh, which may have asked for a password.
@@ -230,7 +234,9 @@ impl Job {
         if let Some(part) = part {
             let connection = Connection::open(part.address).or_fail(ErrorClass::Other, "lost the host's agent")?;
             let (_, memory) = connection.ask(&Request::Memory { secret: part.secret, job: self.plan.job, round })?;
-            return memory.map(Rc::new).ok_or_else(|| error!(Other, "cannot receive the host's shared memory"));
+            return memory
+                .map(Rc::new)
+                .ok_or_else(|| error!(Other, "cannot receive the host's shared memory; is `ulimit -n` too low?"));
         }
         // An earlier round's memory is let go once every rank of the host has it.
         let takers = self.plan.hosts.ranks_on(self.host);

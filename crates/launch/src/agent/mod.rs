@@ -330,7 +330,11 @@ impl Agent {
         let limit = self.setup.reach.silence_seconds;
         // A parent on the same host needs no watching, and the supervisor may be stopped for any time.
         let is_watched = limit != 0 && self.setup.node != 0 && self.setup.part.is_none();
-        ensure!(!is_watched || self.parent_silence <= limit, Other, "nothing has come from mpiexec for {limit} s");
+        ensure!(
+            !is_watched || self.parent_silence <= limit,
+            Other,
+            "nothing has come from mpiexec for {limit} s; RAMPION_HOST_TIMEOUT sets that limit"
+        );
         Ok(())
     }
 

@@ -133,7 +133,7 @@ fn find(
     for path in directories.chain(bases.map(Path::to_owned)).map(|directory| directory.join(name)) {
         match path.metadata() {
             Ok(metadata) if metadata.is_dir() => refusal = (126, "it is a directory"),
-            Ok(metadata) if metadata.mode() & 0o111 == 0 => refusal = (126, "it is not executable"),
+            Ok(metadata) if metadata.mode() & 0o111 == 0 => refusal = (126, "it is not executable; see `chmod +x`"),
             Ok(_) => return Ok(path),
             Err(_) => {}
         }

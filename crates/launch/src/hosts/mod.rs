@@ -29,7 +29,11 @@ impl Mention {
         };
         let (user, host) = name.split_once('@').map_or((None, name), |(user, host)| (Some(user), host));
         let is_valid = user.is_none_or(is_word) && (is_word(host) || host.parse::<IpAddr>().is_ok());
-        ensure!(is_valid && name.len() <= 255, Arg, "{name:?} is not a host name");
+        ensure!(
+            is_valid && name.len() <= 255,
+            Arg,
+            "{name:?} is not a host name; expected a name or an address, as in node1 or user@10.0.0.1"
+        );
         Ok(Self { name: name.to_owned(), slots, max_slots: None })
     }
 
@@ -52,7 +56,7 @@ pub fn count(text: &str, what: &str, least: u32) -> Result<u32> {
 pub fn parse_list(list: &str) -> Result<Vec<Mention>> {
     let mentions: Vec<_> =
         list.split([',', ' ', '\n']).filter(|word| !word.is_empty()).map(Mention::parse).collect::<Result<_>>()?;
-    ensure!(!mentions.is_empty(), Arg, "the list of hosts is empty");
+    ensure!(!mentions.is_empty(), Arg, "the list of hosts is empty; expected one such as a,b or a:4,b:4");
     Ok(mentions)
 }
 
@@ -86,7 +90,12 @@ fn words(line: &str) -> Vec<String> {
 pub fn read_file(path: &Path) -> Result<Vec<Mention>> {
     let mut mentions = Vec::new();
     for_each_line(path, |line| parse_line(line).map(|mention| mentions.push(mention)))?;
-    ensure!(!mentions.is_empty(), Arg, "{} names no hosts", path.display());
+    ensure!(
+        !mentions.is_empty(),
+        Arg,
+        "{} names no hosts; give one on each line, as in `node1 slots=4`",
+        path.display()
+    );
     Ok(mentions)
 }
 

@@ -14,11 +14,20 @@ pub fn read(path: &Path, listed: &[&str]) -> Result<Vec<(Mention, Vec<Slots>)>> 
     let mut ranks = BTreeMap::new();
     for_each_line(path, |line| {
         let (rank, host, slots) = parse_line(line, listed)?;
-        ensure!(ranks.insert(rank, (host, slots)).is_none(), Arg, "rank {rank} is placed twice");
+        ensure!(
+            ranks.insert(rank, (host, slots)).is_none(),
+            Arg,
+            "rank {rank} is placed twice; give each rank one line"
+        );
         Ok(())
     })?;
     let missing = (0..).find(|rank| !ranks.contains_key(rank)).unwrap_or_default();
-    ensure!(missing > 0 && missing as usize == ranks.len(), Arg, "{} does not place rank {missing}", path.display());
+    ensure!(
+        missing > 0 && missing as usize == ranks.len(),
+        Arg,
+        "{} does not place rank {missing}; give each rank from 0 a line",
+        path.display()
+    );
     Ok(ranks.into_values().collect())
 }
 
@@ -30,7 +39,9 @@ pub(super) fn parse_line(line: &str, listed: &[&str]) -> Result<(u32, Mention, V
         placement.split_once('=').filter(|_| keyword.eq_ignore_ascii_case("rank")).ok_or_else(refuse)?;
     if let Some(index) = host.strip_prefix("+n") {
         let found = listed.get(count(index, "a host's index", 0)? as usize);
-        host = found.ok_or_else(|| error!(Arg, "there is no host {host}; {} are listed", listed.len()))?;
+        host = found.ok_or_else(|| {
+            error!(Arg, "there is no host {host}; {} are listed by -H or a host file, from +n0", listed.len())
+        })?;
     }
     let slots = match rest.join(",").to_lowercase().split_once('=') {
         None if rest.is_empty() => Vec::new(),

@@ -70,7 +70,7 @@ fn expand(done: &str, pattern: &str, names: &mut Vec<String>) -> Result {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let bounds =
             first.parse::<u64>().ok().zip(last.parse().ok()).filter(|(low, high)| low <= high && first.len() < 20);
-        let (low, high) = bounds.ok_or_else(|| error!(Arg, "{range:?} is not a range"))?;
+        let (low, high) = bounds.ok_or_else(|| error!(Arg, "{range:?} is not a range such as 01-16"))?;
         for number in low..=high {
             expand(&format!("{done}{before}{number:0width$}", width = first.len()), after, names)?;
         }

@@ -123,7 +123,11 @@ impl Parser {
     fn take_program(&mut self, name: Option<OsString>) -> Result {
         self.section.arguments.extend(name);
         self.section.arguments.extend(std::iter::from_fn(|| self.words.pop_front()).take_while(|word| word != ":"));
-        ensure!(self.section.arguments.first().is_some_and(|name| name != ":"), Arg, "a program is missing");
+        ensure!(
+            self.section.arguments.first().is_some_and(|name| name != ":"),
+            Arg,
+            "a program is missing; each side of a `:` needs one, as in -n 1 ./a : -n 3 ./b"
+        );
         self.options.sections.push(std::mem::take(&mut self.section));
         Ok(())
     }
@@ -216,7 +220,7 @@ impl Parser {
     }
 
     fn set_variable(&mut self, flag: &str, name: &OsStr, value: &OsStr, for_all: bool) -> Result {
-        ensure!(!name.is_empty(), Arg, "the variable has no name");
+        ensure!(!name.is_empty(), Arg, "the variable has no name; expected NAME=VALUE");
         if let Some(name) = name.to_str().filter(|name| for_all && Sources::reads(name)) {
             self.sources.add(name, &value.to_string_lossy(), Origin::Flag(format!("{flag} {name}")));
         }

@@ -168,7 +168,11 @@ impl Supervisor {
             offer[place].1 = offer[place].1.saturating_add(slots);
         }
         offer.retain(|(_, slots)| *slots > 0);
-        ensure!(!offer.is_empty(), Spawn, "none of the hosts has a slot");
+        ensure!(
+            !offer.is_empty(),
+            Spawn,
+            "none of the hosts has a slot; give one a count in the info key host, as in node1:4"
+        );
         Ok(offer)
     }
 

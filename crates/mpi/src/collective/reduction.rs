@@ -86,7 +86,7 @@ impl Comm {
         ensure!(
             !(in_place && self.is_inter()),
             Buffer,
-            "sendbuf is MPI_IN_PLACE or recvbuf, but {self} is an intercommunicator"
+            "sendbuf is MPI_IN_PLACE or recvbuf, but {self} is an intercommunicator, which needs two buffers"
         );
         let stamp = self.record(Collective::ReduceScatter, |entry| entry.operation(&reducer));
         form.run(self, stamp, async move |call| call.reduce_scatter(&send, in_place, &receive, &reducer).await)

@@ -75,7 +75,12 @@ impl Comm {
     fn ranks_of(&self, group: &Group) -> Result<Vec<u64>> {
         let ranks = group.members().iter().enumerate().map(|(index, peer)| {
             let rank = self.team.members().rank_of(peer);
-            let rank = rank.ok_or_else(|| error!(Group, "rank {index} of the group is not in {self}"))?;
+            let rank = rank.ok_or_else(|| {
+                error!(
+                    Group,
+                    "rank {index} of the group is not in {self}; the group must be part of the communicator's"
+                )
+            })?;
             Ok(rank as u64)
         });
         ranks.collect()

@@ -34,7 +34,10 @@ impl Comm {
 
     /// `MPI_Intercomm_merge`. Where both sides agree on `high`, chance decides.
     pub fn merge(&self, high: bool) -> Result<Rc<Self>> {
-        let remote = self.team.remote().ok_or_else(|| error!(Comm, "{self} is not an intercommunicator"))?;
+        let remote = self
+            .team
+            .remote()
+            .ok_or_else(|| error!(Comm, "{self} is not an intercommunicator, which this call needs"))?;
         let context = self.next_context();
         let mut ours = [u64::from(high) << 63 | random_word()? >> 1];
         self.engine.block_on(self.team.local().call().bcast_values(&mut ours, Root::Rank(0)))?;

@@ -59,7 +59,9 @@ impl Comm {
         remote: Option<Members>,
     ) -> Result<Rc<Self>> {
         let rank = members.rank_of(process.engine().me());
-        let rank = rank.ok_or_else(|| error!(Group, "this process is not a member of the group"))?;
+        let rank = rank.ok_or_else(|| {
+            error!(Group, "this process is not a member of the group; only members may make this call")
+        })?;
         Self::of_team(process, Team::new(process.engine().clone(), context.id(), rank, members, remote))
     }
 
@@ -138,7 +140,7 @@ impl Comm {
     }
 
     pub fn remote_group(&self) -> Result<Group> {
-        ensure!(self.is_inter(), Comm, "{self} is not an intercommunicator");
+        ensure!(self.is_inter(), Comm, "{self} is not an intercommunicator, which this call needs");
         Ok(Group::new(self.addressees().clone(), None).of_session(self.session.borrow().clone()))
     }
 

@@ -92,7 +92,10 @@ impl Comm {
             let theirs = line().swap(&ours)?;
             for (cards, side) in [(&ours, "local"), (&theirs, "remote")] {
                 if let Some(rank) = cards.iter().position(Vec::is_empty) {
-                    return Err(error!(Other, "rank {rank} of the {side} group cannot open a TCP port"));
+                    return Err(error!(
+                        Other,
+                        "rank {rank} of the {side} group cannot open a TCP port; --transport and -iface must allow one"
+                    ));
                 }
             }
             Ok(theirs)

@@ -42,7 +42,9 @@ fn parse(name: &str) -> Result<(u64, Vec<u8>)> {
     let text = name.trim().strip_prefix(PREFIX);
     let text = text.ok_or_else(|| error!(Port, "port_name is {name:?}, which MPI_Open_port did not give"))?;
     let bytes = BASE64.decode(text).unwrap_or_default();
-    let (port, card) = bytes.split_first_chunk().ok_or_else(|| error!(Port, "port_name is cut short or garbled"))?;
+    let (port, card) = bytes
+        .split_first_chunk()
+        .ok_or_else(|| error!(Port, "port_name is cut short or garbled; pass all that MPI_Open_port gave"))?;
     Ok((u64::from_le_bytes(*port), card.to_vec()))
 }
 
@@ -121,7 +123,7 @@ impl Process {
             server.send(&false);
             return Err(error!(Port, "nobody accepted at the port within {patience:?}; see RAMPION_CONNECT_TIMEOUT"));
         };
-        ensure!(is_open, Port, "the port has been closed");
+        ensure!(is_open, Port, "the port has been closed; its server must keep it open until it has accepted");
         server.send(&true);
         Ok(server)
     }

@@ -19,7 +19,7 @@ pub struct Launch {
 impl Launch {
     fn order(&self) -> Result<OrderedProgram> {
         let hint = |key| self.info.as_ref()?.get(key).map(|value| value.trim().to_owned()).filter(|it| !it.is_empty());
-        ensure!(!self.command.is_empty(), Arg, "command is empty");
+        ensure!(!self.command.is_empty(), Arg, "command is empty, but it must name a program");
         let count = hint("soft").map_or(Ok(self.most), |allowed| largest_allowed(&allowed, self.most))?;
         let variables = hint("env").unwrap_or_default();
         let environment = variables.lines().filter(|line| !line.trim().is_empty()).map(|line| {

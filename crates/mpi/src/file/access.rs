@@ -95,8 +95,16 @@ impl File {
     /// The offset in `operation` is ignored.
     pub fn end(&self, operation: Operation) -> Result<Status> {
         let name = operation.split_name();
-        let (begun, status) = self.split.get().ok_or_else(|| error!(Io, "{name}_begin has not been called"))?;
-        ensure!(begun.split_name() == name, Io, "the call that has begun is {}_begin", begun.split_name());
+        let (begun, status) = self
+            .split
+            .get()
+            .ok_or_else(|| error!(Io, "{name}_begin has not been called, so there is nothing to end"))?;
+        ensure!(
+            begun.split_name() == name,
+            Io,
+            "the call that has begun is {}_begin; end it with its own _end",
+            begun.split_name()
+        );
         self.split.set(None);
         Ok(status)
     }

@@ -67,7 +67,7 @@ impl View {
     fn new(displacement: usize, etype: &Rc<Type>, filetype: &Rc<Type>, datarep: Datarep) -> Result<Self> {
         let (unit, tile) = (datarep.in_file(etype.committed()?)?.size(), datarep.in_file(filetype.committed()?)?);
         let size = tile.size();
-        ensure!(unit > 0 || size == 0, Type, "etype holds no data");
+        ensure!(unit > 0 || size == 0, Type, "etype holds no data, but it must have a size above 0");
         ensure!(size.is_multiple_of(unit), Type, "filetype's {size} bytes are not a whole number of etypes of {unit}");
         let layout = rampion_io::View::new(displacement, tile)?;
         Ok(Self { displacement, etype: etype.clone(), filetype: filetype.clone(), datarep, unit: unit.max(1), layout })
@@ -150,8 +150,12 @@ impl File {
     fn require(&self, direction: Direction) -> Result {
         let (mode, name) = (self.mode(), &self.name);
         match direction {
-            Direction::Read => ensure!(mode.read, Access, "{name:?} was opened with MPI_MODE_WRONLY"),
-            Direction::Write => ensure!(mode.write, ReadOnly, "{name:?} was opened with MPI_MODE_RDONLY"),
+            Direction::Read => {
+                ensure!(mode.read, Access, "{name:?} was opened with MPI_MODE_WRONLY, so it cannot be read")
+            }
+            Direction::Write => {
+                ensure!(mode.write, ReadOnly, "{name:?} was opened with MPI_MODE_RDONLY, so it cannot be changed")
+            }
         }
         Ok(())
     }

@@ -153,7 +153,7 @@ fn retire(requests: &impl Requests, index: usize, collect: Collect) -> Option<St
 
 #[cold]
 fn left_pending() -> Completion {
-    let error = error!(Pending, "the request had not completed when another failed");
+    let error = error!(Pending, "the request had not completed when another failed; wait for it again");
     Completion { status: Status::EMPTY, failure: Some(Box::new(Failure { error, owner: None })) }
 }
 

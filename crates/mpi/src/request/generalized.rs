@@ -35,7 +35,9 @@ impl Request {
 
     /// `MPI_Grequest_complete`. Gives true if a postponed `free` is now due.
     pub fn declare_complete(&self, engine: &Engine) -> Result<bool> {
-        let request = self.activity::<Generalized>().ok_or_else(|| error!(Request, "request is not generalized"))?;
+        let request = self
+            .activity::<Generalized>()
+            .ok_or_else(|| error!(Request, "request is not generalized; it must come from MPI_Grequest_start"))?;
         ensure!(!request.is_complete.replace(true), Request, "the generalized request is already complete");
         engine.stir();
         Ok(request.is_given_up.get())

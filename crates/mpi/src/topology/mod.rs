@@ -33,26 +33,37 @@ impl Comm {
     }
 
     pub fn topology(&self) -> Result<&Rc<Topology>> {
-        self.topology.get().ok_or_else(|| error!(Topology, "{self} has no topology"))
+        self.topology.get().ok_or_else(|| {
+            error!(Topology, "{self} has no topology; make one with MPI_Cart_create or MPI_Dist_graph_create")
+        })
     }
 
     pub fn cartesian(&self) -> Result<&Cartesian> {
         let Some(Shape::Cartesian(grid)) = self.shape() else {
-            return Err(error!(Topology, "{self} has no Cartesian topology"));
+            return Err(error!(
+                Topology,
+                "{self} has no Cartesian topology; pass the communicator that MPI_Cart_create gave"
+            ));
         };
         Ok(grid)
     }
 
     pub fn graph(&self) -> Result<&Graph> {
         let Some(Shape::Graph(graph)) = self.shape() else {
-            return Err(error!(Topology, "{self} has no graph topology"));
+            return Err(error!(
+                Topology,
+                "{self} has no graph topology; pass the communicator that MPI_Graph_create gave"
+            ));
         };
         Ok(graph)
     }
 
     pub fn distributed_graph(&self) -> Result<&DistributedGraph> {
         let Some(Shape::DistributedGraph(graph)) = self.shape() else {
-            return Err(error!(Topology, "{self} has no distributed graph topology"));
+            return Err(error!(
+                Topology,
+                "{self} has no distributed graph topology; pass the communicator that MPI_Dist_graph_create gave"
+            ));
         };
         Ok(graph)
     }

@@ -143,7 +143,9 @@ impl Ethernet {
         let running = interface::running().or_fail(ErrorClass::Other, "cannot list the interfaces")?;
         let find = |name: &String| running.iter().find(|it| it.name == *name).cloned();
         let interfaces = names.iter().map(find).collect::<Option<Vec<_>>>();
-        let interfaces = interfaces.ok_or_else(|| rampion_base::error!(Other, "one of {names:?} is not running"))?;
+        let interfaces = interfaces.ok_or_else(|| {
+            rampion_base::error!(Other, "one of the interfaces {names:?} has gone down; see `ip link`")
+        })?;
         let (key, macs) = (rampion_bootstrap::random()?, Vec::from_iter(interfaces.iter().map(|it| it.mac)));
         let open = |(rank, interface): (u32, Interface)| {
             let station = Station::on(vec![interface.clone()], &key, rank);
