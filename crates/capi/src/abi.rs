@@ -1,7 +1,6 @@
 //! What differs between the ABIs: the values of constants, the width of a handle and the layout of a status.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 
@@ -90,9 +89,6 @@ pub struct Abi {
     fortran: &'static [i32; CONSTANTS],
 }
 
-/// For operations and for datatypes: which predefined id a hashed handle had last time. Every guess is checked.
-static GUESSES: [[AtomicU8; 256]; 2] = [const { [const { AtomicU8::new(0) }; 256] }; 2];
-
 impl Abi {
     pub const fn new(flavor: Flavor, values: [Word; CONSTANTS], fortran: &'static [i32; CONSTANTS]) -> Self {
         Self { flavor, is_fortran: false, values, fortran }
@@ -134,21 +130,7 @@ impl Abi {
             return Some(handle as u32);
         }
         let values = &self.values[PREDEFINED[kind as usize].clone()];
-        if !matches!(kind, Kind::Op | Kind::Datatype) {
-            return search(values, handle);
-        }
-        let hash = match self.flavor {
-            Flavor::Standard => handle,
-            Flavor::Mpich => handle ^ handle >> 24,
-            Flavor::OpenMpi if self.is_fortran => handle,
-            Flavor::OpenMpi => handle >> 9,
-        };
-        let guess = &GUESSES[usize::from(kind == Kind::Datatype)][usize::from(hash as u8)];
-        let id = guess.load(Relaxed);
-        if values.get(usize::from(id)).is_some_and(|value| value.0.addr() as i64 == handle) {
-            return Some(id.into());
-        }
-        learn(values, handle, guess)
+        values.iter().position(|value| value.0.addr() as i64 == handle).map(|id| id as u32)
     }
 
     #[inline(always)]
@@ -170,17 +152,6 @@ impl Abi {
 }
 
 #[inline(always)]
-fn is_live(kind: Kind, handle: i64) -> bool {
+pub(crate) fn is_live(kind: Kind, handle: i64) -> bool {
     handle >> PREFIX_SHIFT == i64::from(kind.prefix() as i32) >> PREFIX_SHIFT
-}
-
-#[inline(always)]
-fn search(values: &[Word], handle: i64) -> Option<u32> {
-    values.iter().position(|value| value.0.addr() as i64 == handle).map(|id| id as u32)
-}
-
-#[cold]
-#[inline(never)]
-fn learn(values: &[Word], handle: i64, guess: &AtomicU8) -> Option<u32> {
-    search(values, handle).inspect(|id| guess.store(*id as u8, Relaxed))
 }

@@ -3,7 +3,7 @@
 use crate::convert::ErrorFn;
 use crate::{Abi, Constant, Kind, codes, objects};
 use rampion_base::{Error, Result, error};
-use rampion_os::lock::{Held, Locked, hold};
+use rampion_os::lock::{Held, Locked, hold, hold_if_biased};
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -95,19 +95,30 @@ fn from_panic(panic: Box<dyn Any + Send>) -> Error {
     )
 }
 
+/// For the copy of a hot call that is compiled for the usual case. `body` gives nothing if it has found another, and
+/// has done nothing. So does this, which leaves the call to [`enter`].
 #[inline(always)]
-pub(crate) fn enter_inline(
+pub(crate) fn enter_if_usual(
     abi: &'static Abi,
     function: &'static str,
     subject: Subject,
-    body: impl FnOnce(&Held) -> Result,
-) -> i32 {
-    let held = hold();
+    body: impl FnOnce(&Held) -> Option<Result>,
+) -> Option<i32> {
+    let held = hold_if_biased()?;
     held.name_call(function);
-    match contain(|| body(&held)) {
-        Ok(()) => 0,
-        Err(error) => raise(held, abi, function, subject, error),
-    }
+    let error = match catch_unwind(AssertUnwindSafe(|| body(&held))) {
+        Ok(None) => return None,
+        Ok(Some(Ok(()))) => return Some(0),
+        Ok(Some(Err(error))) => error,
+        Err(panic) => from_panic(panic),
+    };
+    Some(raise(held, abi, function, subject, error))
+}
+
+/// Gives `?` a place to return to.
+#[inline(always)]
+pub(crate) fn attempt(body: impl FnOnce() -> Result) -> Option<Result> {
+    Some(body())
 }
 
 #[inline(never)]
@@ -117,7 +128,9 @@ pub(crate) fn enter(
     subject: Subject,
     body: &mut dyn FnMut(&Held) -> Result,
 ) -> i32 {
-    enter_inline(abi, function, subject, body)
+    let held = hold();
+    held.name_call(function);
+    contain(|| body(&held)).map_or_else(|error| raise(held, abi, function, subject, error), |()| 0)
 }
 
 pub(crate) fn enter_unlocked(

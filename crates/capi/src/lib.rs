@@ -5,7 +5,7 @@
 //! it and makes it serve `MPI_X`, `PMPI_X`, the `_c` forms, the deprecated synonyms and Fortran.
 //!
 //! ```text
-//! #[inline(always)]                                // only for hot calls: no indirect call on the way in
+//! #[inline(always)]                                // only for hot calls: gets a copy for the usual arguments
 //! pub fn send(buf: Buffer, dest: Rank, tag: Tag, comm: &Comm) -> Result { .. }
 //! pub fn comm_test_inter(comm: &Comm) -> Result<bool> { .. }
 //! pub fn comm_get_name(comm: &Comm, comm_name: TextOut) -> Result<usize> { comm_name.set(&comm.name()) }
@@ -40,7 +40,7 @@
 //! # Invariants
 //! - Only shims make the types in `raw`. Their pointers are as valid as the standard requires of the caller, and the
 //!   safe methods of the types converted from them rely on that.
-//! - A handle is never dereferenced.
+//! - A handle is never dereferenced: it is looked up.
 //! - No callback runs under the lock, and no error handler inside `catch_unwind`.
 
 mod abi;
@@ -52,6 +52,7 @@ pub mod fortran;
 mod handles;
 pub mod objects;
 pub mod raw;
+mod recent;
 
 pub use abi::{Abi, Constant, Flavor, Kind, Storage, Word};
 pub use codes::last_used_code;
@@ -73,7 +74,7 @@ pub mod prelude {
 #[doc(hidden)]
 #[allow(non_snake_case, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod shims {
-    use crate::entry::{Subject, enter, enter_inline, enter_unlocked};
+    use crate::entry::{Subject, attempt, enter, enter_if_usual, enter_unlocked};
     use crate::{Kind, prelude::*};
     use std::ffi::c_void;
 

@@ -2,7 +2,7 @@
 //! handler, an arm in [`reaction`] and in `Raises for Owner`.
 
 use crate::convert::{At, Elements, ErrorFn, FromC, Handle, Handles, Later, Statuses, ToC, ToInt};
-use crate::raw::{RawData, RawStatus};
+use crate::raw::{RawData, RawHandle, RawStatus};
 use crate::{Abi, Constant, Kind, Object, Reaction, codes, stored};
 use rampion_base::{Error, Result};
 use rampion_datatype::{Operator, Predefined};
@@ -195,7 +195,7 @@ impl Raises for Option<Owner> {
 /// What happens on a failure in a call about this handle, which may be the faulty argument itself.
 pub(crate) fn reaction(abi: &'static Abi, held: &Held, subject: Option<(Kind, i64)>) -> Reaction {
     fn find<T: Object + Clone>(abi: &'static Abi, held: &Held, handle: i64) -> Option<T> {
-        Handle::<T>::from_c(crate::raw::RawHandle(handle), At::new(abi, Some(held), "")).and_then(|it| it.get()).ok()
+        Handle::<T>::from_c(RawHandle(handle), At::new(abi, Some(held), "")).and_then(|it| it.get()).ok()
     }
     let own = match subject {
         Some((Kind::Comm, handle)) => find::<Rc<Comm>>(abi, held, handle).map(|comm| comm.reaction(held)),
@@ -236,23 +236,31 @@ impl Data {
     }
 }
 
-/// The type is only looked at in its table, so its count of references is left alone.
 impl FromC<'_, RawData> for Buffer {
     #[inline(always)]
     fn from_c(raw: RawData, at: At) -> Result<Self> {
-        let Elements { address, count, datatype } = Elements::<Handle<Rc<Type>>>::from_c(raw, at)?;
-        // SAFETY: as in `Data::buffer`.
-        let buffer = datatype.with(
-            #[inline(always)]
-            |datatype| unsafe { datatype.buffer(address, count) },
-        );
-        // MPICH lets an empty buffer have no type, and its programs rely on that.
-        match buffer {
-            Ok(buffer) => buffer,
-            Err(_) if count == 0 && datatype.is_null() => Ok(Self::EMPTY),
-            Err(error) => Err(error),
+        match Self::if_usual(raw, at) {
+            Some(buffer) => Ok(buffer),
+            None => any_buffer(RawData { ..raw }, at.renamed(at.name)).map(Self::in_registers),
         }
     }
+
+    #[inline(always)]
+    fn if_usual(raw: RawData, at: At) -> Option<Self> {
+        let Elements { address, count, datatype } = Elements::<Handle<Rc<Type>>>::if_usual(raw, at)?;
+        // SAFETY: as in `Data::buffer`, and measuring an array frees nothing and does not wait.
+        unsafe { datatype.if_recent(|datatype| datatype.dense_buffer(address, count)) }?
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn any_buffer(raw: RawData, at: At) -> Result<Buffer> {
+    // MPICH lets an empty buffer have no type, and its programs rely on that.
+    if raw.count.0 == 0 && raw.datatype.0 == at.abi.null(Kind::Datatype) {
+        return Ok(Buffer::EMPTY);
+    }
+    Data::from_c(raw, at)?.buffer()
 }
 
 impl LazyData<'_> {
@@ -279,6 +287,11 @@ impl FromC<'_, i64> for Rank {
             _ => Self::Is(raw as i32),
         })
     }
+
+    #[inline(always)]
+    fn if_usual(raw: i64, _: At) -> Option<Self> {
+        (raw >= 0).then_some(Self::Is(raw as i32))
+    }
 }
 
 impl ToInt for Rank {
@@ -297,6 +310,11 @@ impl FromC<'_, i64> for Tag {
     #[inline(always)]
     fn from_c(raw: i64, at: At) -> Result<Self> {
         Ok(if raw == at.abi.value(Constant::ANY_TAG) { Self::Any } else { Self::Is(raw as i32) })
+    }
+
+    #[inline(always)]
+    fn if_usual(raw: i64, _: At) -> Option<Self> {
+        (raw >= 0).then_some(Self::Is(raw as i32))
     }
 }
 
@@ -369,10 +387,10 @@ impl Requests for Handle<'_, Request> {
     }
 
     #[inline(always)]
-    fn retire(&self, _: usize) -> Option<Status> {
+    fn retire(&self, _: usize, report: impl FnOnce(&Status)) -> bool {
         self.free_if(
             #[inline(always)]
-            |request| request.retire(),
+            |request| request.retire(report),
         )
     }
 }
@@ -394,7 +412,7 @@ impl Requests for Handles<'_, Request> {
     }
 
     #[inline(always)]
-    fn retire(&self, index: usize) -> Option<Status> {
-        self.at(index).retire(0)
+    fn retire(&self, index: usize, report: impl FnOnce(&Status)) -> bool {
+        self.at(index).retire(0, report)
     }
 }

@@ -1,7 +1,8 @@
 //! One shim for each function: it converts the C arguments, calls the body and writes the results back.
 //!
 //! A shim takes integers and handles as `i64`, and every pointer as `*mut c_void`. Most take the ABI and the form as
-//! values, and are compiled once. That of an `#[inline(always)]` body is compiled for each entry point, where both are constants.
+//! values, and are compiled once. That of an `#[inline(always)]` body is also compiled for each entry point, where both
+//! are constants. That copy takes only the usual arguments, so the others cost it no branch that rejoins and no register.
 
 use crate::bodies::{Bodies, Body, form_of};
 use crate::spec::{self, Direction, FUNCTIONS, Function, Parameter, Passing};
@@ -23,7 +24,8 @@ pub fn shims(bodies: &Bodies, optimized: bool) -> String {
             Some("double") => "f64",
             Some(_) => "i64",
         };
-        let is_hot = optimized && body.is_some_and(|(body, _)| body.is_inline_in(function));
+        let is_hot =
+            optimized && function.returns.is_none() && body.is_some_and(|(body, _)| body.is_inline_in(function));
         let code = |is_hot| match (body, handle_conversion(function)) {
             (Some((body, named)), _) => Shim { function, body, named, is_hot }.code(),
             (_, Some(code)) => code,
@@ -34,11 +36,11 @@ pub fn shims(bodies: &Bodies, optimized: bool) -> String {
         let (name, list) = (function.name, comma_separated(list));
         emit!(text, "#[inline(always)] pub unsafe fn {name}<E: EntryPoint>({list}) -> {returns} {{");
         if is_hot {
-            emit!(text, "{CONSTANTS} unsafe {{ {} }} }}", code(true));
-        } else {
-            let names = comma_separated(function.parameters.iter().map(|parameter| format!("{}_", parameter.name)));
-            emit!(text, "unsafe {{ shared::{name}(E::ABI, E::LARGE, {names}) }} }}");
+            emit!(text, "{CONSTANTS} if let Some(code) = unsafe {{ {} }} {{ return code; }}", code(true));
+            emit!(text, "std::hint::cold_path();");
         }
+        let names = comma_separated(function.parameters.iter().map(|parameter| format!("{}_", parameter.name)));
+        emit!(text, "unsafe {{ shared::{name}(E::ABI, E::LARGE, {names}) }} }}");
         emit!(shared, "#[inline(never)] pub unsafe fn {name}(abi: &'static Abi, large: bool, {list}) -> {returns} {{");
         emit!(shared, "unsafe {{ {} }} }}", code(false));
     }
@@ -99,7 +101,7 @@ impl Shim<'_> {
         let mut conversions = Vec::new();
         let arguments: Vec<_> =
             body.parameters.iter().map(|(name, wanted)| self.argument(name, wanted, &mut conversions)).collect();
-        let mut code: String = conversions.concat();
+        let (conversions, mut code) = (conversions.concat(), String::new());
 
         let results = self.results();
         for result in results.iter().filter(|result| self.is_required(result)) {
@@ -114,13 +116,16 @@ impl Shim<'_> {
 
         let site = call_site(function);
         let has_handles = function.parameters.iter().any(|parameter| parameter.kind.passing == Passing::Handle);
-        if !body.fallible && !has_handles && body.parameters.iter().all(|(name, _)| name != "held") {
-            format!("enter_unlocked({site}, || {{\nlet at = |name| At::new(abi, None, name);\n{code}Ok(())\n}})")
+        let at = "let at = |name| At::new(abi, Some(held), name);";
+        if self.is_hot {
+            let (closure, rest) =
+                ("#[inline(always)] move |held|", format!("#[inline(always)] || {{\n{code}Ok(())\n}}"));
+            format!("enter_if_usual({site}, {closure} {{\n{CONSTANTS} {at}\n{conversions}attempt({rest})\n}})")
+        } else if !body.fallible && !has_handles && body.parameters.iter().all(|(name, _)| name != "held") {
+            let at = "let at = |name| At::new(abi, None, name);";
+            format!("enter_unlocked({site}, || {{\n{at}\n{conversions}{code}Ok(())\n}})")
         } else {
-            let (enter, closure, constants) =
-                if self.is_hot { ("enter_inline", "#[inline(always)] move", CONSTANTS) } else { ("enter", "&mut", "") };
-            let at = "let at = |name| At::new(abi, Some(held), name);";
-            format!("{enter}({site}, {closure} |held| {{\n{constants} {at}\n{code}Ok(())\n}})")
+            format!("enter({site}, &mut |held| {{\n{at}\n{conversions}{code}Ok(())\n}})")
         }
     }
 
@@ -160,7 +165,8 @@ impl Shim<'_> {
             (_, Some(owner), false) => (owner.to_owned(), format!("&*{name}")),
             (_, Some(owner), true) => (format!("Option<{owner}>"), format!("{name}.as_deref()")),
         };
-        let statement = format!("let {name}: {annotation} = FromC::from_c({raw}, at({:?}))?;\n", parameter.name);
+        let method = if self.is_hot { "if_usual" } else { "from_c" };
+        let statement = format!("let {name}: {annotation} = FromC::{method}({raw}, at({:?}))?;\n", parameter.name);
         // A bad communicator is the first thing to report.
         let is_subject = subject(self.function).is_some_and(|subject| subject.name == parameter.name);
         conversions.insert(if is_subject { 0 } else { conversions.len() }, statement);

@@ -42,11 +42,20 @@ impl Buffer {
     /// buffer that only lists its [`runs`](Self::runs) may describe any addresses, such as a file's.
     #[inline(always)]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
-        match count.checked_mul(datatype.dense_size()) {
-            Some(len) if len <= isize::MAX as usize => Ok(Self { base, len, layout: Unspilled::NONE }),
-            #[expect(clippy::map_identity, reason = "taken apart, so that the other arm's value stays in registers")]
-            _ => Self::laid_out(base, count, datatype).map(|Self { base, len, layout }| Self { base, len, layout }),
+        // SAFETY: the same contract.
+        match unsafe { Self::dense(base, count, datatype) } {
+            Some(buffer) => Ok(buffer),
+            None => Self::laid_out(base, count, datatype).map(Self::in_registers),
         }
+    }
+
+    /// As [`new`](Self::new), if an array of the type is one run that starts at its address.
+    ///
+    /// # Safety
+    /// As for `new`.
+    #[inline(always)]
+    pub unsafe fn dense(base: *mut u8, count: usize, datatype: &Datatype) -> Option<Self> {
+        datatype.dense_length(count).map(|len| Self { base, len, layout: Unspilled::NONE })
     }
 
     #[inline(never)]
@@ -60,6 +69,13 @@ impl Buffer {
         } else {
             Self { base, len: all.size, layout: Unspilled::new(Some(array.clone())) }
         })
+    }
+
+    /// Takes apart what a call returned in memory, so that a value that it is merged with can stay in registers.
+    #[inline(always)]
+    pub fn in_registers(self) -> Self {
+        let Self { base, len, layout } = self;
+        Self { base, len, layout }
     }
 
     /// `len` contiguous bytes.

@@ -1,8 +1,9 @@
 //! Copying contiguous bytes.
 
+use std::mem::MaybeUninit;
 use std::ptr;
 
-/// `memmove`, but quicker for one word, and for the pieces that cross between cores.
+/// `memmove`, but quicker for a word or two, and for the pieces that cross between cores.
 ///
 /// # Safety
 /// As for [`ptr::copy`].
@@ -11,13 +12,35 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: every arm reads and writes `len` bytes.
     unsafe {
         match len {
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            8..=16 => copy_ends::<u64>(from, to, len),
+            4..8 => copy_ends::<u32>(from, to, len),
+            0 => {}
             #[cfg(target_arch = "x86_64")]
             128..=32768 if from.addr().abs_diff(to.addr()) >= len && is_x86_feature_detected!("avx2") => {
                 copy_lines(from, to, len);
             }
             _ => ptr::copy(from, to, len),
         }
+    }
+}
+
+/// `copy_from_slice`, by way of [`copy`].
+#[inline(always)]
+pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    assert!(to.len() == from.len());
+    // SAFETY: both slices have this length.
+    unsafe { copy(from.as_ptr(), to.as_mut_ptr(), from.len()) };
+}
+
+/// Copies from one to two `T`s' worth, as the first and the last.
+#[inline(always)]
+unsafe fn copy_ends<T>(from: *const u8, to: *mut u8, len: usize) {
+    let (from, to, last) = (from.cast::<MaybeUninit<T>>(), to.cast::<MaybeUninit<T>>(), len - size_of::<T>());
+    // SAFETY: both `T`s lie within `len` bytes, and both are read before either is written.
+    unsafe {
+        let ends = (from.read_unaligned(), from.byte_add(last).read_unaligned());
+        to.write_unaligned(ends.0);
+        to.byte_add(last).write_unaligned(ends.1);
     }
 }
 

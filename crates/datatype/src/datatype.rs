@@ -183,9 +183,10 @@ impl Datatype {
         self.dense_size != SPARSE
     }
 
-    #[inline]
-    pub(crate) fn dense_size(&self) -> usize {
-        self.dense_size
+    /// The length of an array that is its own packed bytes, if memory could hold it.
+    #[inline(always)]
+    pub fn dense_length(&self, count: usize) -> Option<usize> {
+        count.checked_mul(self.dense_size).filter(|&len| len <= isize::MAX as usize)
     }
 
     #[inline]

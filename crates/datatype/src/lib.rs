@@ -33,9 +33,10 @@ mod wire;
 
 pub use array::{Distribution, Order};
 pub use buffer::Buffer;
+pub use bytes::copy_bytes;
 pub use contents::{Codes, Combiner, Contents, Envelope};
 pub use datatype::{Datatype, MAX_DEPTH};
 pub use fortran::TypeClass;
 pub use predefined::Predefined;
-pub use reduce::{Operator, Reducer, UserFunction};
+pub use reduce::{Kernel, Operator, Reducer, UserFunction};
 pub use runs::Runs;

@@ -10,11 +10,11 @@ impl Engine {
     }
 
     pub fn posted_receives(&self) -> usize {
-        self.state.borrow().exchange.posted.iter().count()
+        self.state.borrow().exchange.posted.len()
     }
 
     pub fn unexpected_messages(&self) -> usize {
-        self.state.borrow().exchange.unexpected.iter().count()
+        self.state.borrow().exchange.unexpected.len()
     }
 
     /// Sends that wait for their receiver's answer.

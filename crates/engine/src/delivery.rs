@@ -15,6 +15,7 @@ impl Sink for Exchange {
         if header.kind == Kind::Message as u8 {
             self.on_message(from, Kind::Message, &header, length, piece);
         } else {
+            std::hint::cold_path();
             self.on_other(from, header, length, piece);
         }
         // The program is about to post its next receive, which would spare the next message a second copy.

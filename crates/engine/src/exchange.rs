@@ -9,7 +9,7 @@ use crate::frame::Kind;
 use crate::link::{Links, Outgoing, Payload};
 use crate::operation::{Fate, Id, Operations, Stage};
 use crate::queue::Queue;
-use crate::receive::{Awaited, Early};
+use crate::receive::{Awaited, Early, Posted};
 use crate::send::Offered;
 use hashbrown::HashMap;
 use rampion_transport::{Cursor, Header, Peer, Transports};
@@ -19,7 +19,9 @@ use std::collections::VecDeque;
 pub struct Exchange {
     pub operations: Operations,
     pub links: Links,
-    pub posted: Queue<Id>,
+    pub posted: Queue<Posted>,
+    /// How many receives there have been.
+    pub receives: u64,
     pub unexpected: Queue<Early>,
     /// Our sends that wait for an answer, by token.
     pub offered: HashMap<u32, Offered>,
@@ -79,15 +81,13 @@ impl Exchange {
 
     #[inline(always)]
     pub fn complete(&mut self, id: Id) {
-        let operation = &mut self.operations[id];
-        operation.stage = Stage::Done;
-        if operation.fate != Fate::Kept || operation.receipt.is_some() {
+        if self.operations[id].end() {
             self.settle(id);
         }
     }
 
     #[inline(never)]
-    fn settle(&mut self, id: Id) {
+    pub fn settle(&mut self, id: Id) {
         if let Some((sender, token)) = self.operations[id].receipt.take() {
             self.answer(sender, Kind::Received, token);
         }

@@ -40,7 +40,6 @@ pub use task::{Transfer, until};
 
 use exchange::Exchange;
 use operation::{Fate, Stage};
-use rampion_base::{Error, error};
 use rampion_datatype::Buffer;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
@@ -128,8 +127,8 @@ impl Engine {
     #[inline(always)]
     pub fn receive(&self, pattern: Envelope, buffer: Buffer) -> Ticket {
         let State { transports, exchange } = &mut *self.state.borrow_mut();
-        let id = exchange.receive(pattern, buffer);
-        if !matches!(exchange.operations[id].stage, Stage::Posted(_)) && exchange.catch_up(transports) {
+        let (id, is_matched) = exchange.receive(pattern, buffer);
+        if is_matched && exchange.catch_up(transports) {
             self.rouse();
         }
         Ticket(id)
@@ -140,14 +139,14 @@ impl Engine {
     pub fn probe(&self, pattern: Envelope) -> Option<Status> {
         self.last_probe.set(Some(pattern));
         let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
-        unexpected.oldest_accepted_by(&pattern).map(|position| unexpected.get(position).status)
+        unexpected.oldest_accepted_by(pattern).map(|position| unexpected.get(position).status)
     }
 
     /// As `probe`, but the message can then be received only through `receive_claimed`.
     pub fn claim(&self, pattern: Envelope) -> Option<Arrival> {
         self.last_probe.set(Some(pattern));
         let unexpected = &mut self.state.borrow_mut().exchange.unexpected;
-        unexpected.oldest_accepted_by(&pattern).map(|position| Arrival(unexpected.remove(position)))
+        unexpected.oldest_accepted_by(pattern).map(|position| Arrival(unexpected.remove(position)))
     }
 
     pub fn receive_claimed(&self, arrival: Arrival, buffer: Buffer) -> Ticket {
@@ -177,26 +176,25 @@ impl Engine {
     pub fn outcome(&self, ticket: &Ticket) -> Outcome {
         let operation = &self.state.borrow().exchange.operations[ticket.0];
         assert!(operation.stage == Stage::Done);
-        let (mut status, mut error) = (operation.status, operation.error.clone());
-        if operation.overflowed() {
-            error = Some(truncated(&status, operation.buffer.len()));
-            status.bytes = operation.buffer.len();
+        let (mut status, error) = (operation.status, operation.error.clone());
+        if error.is_some() {
+            status.bytes = status.bytes.min(operation.buffer.len());
         }
         Outcome { status, error }
     }
 
-    /// Collects an operation if it is done and has not failed, and takes its ticket then.
+    /// Collects an operation if it is done and has not failed, and otherwise gives its ticket back. `report` must not
+    /// call the engine.
     #[inline(always)]
-    pub fn finish_if_sound(&self, ticket: &mut Option<Ticket>) -> Option<Status> {
-        let (operations, id) = (&mut self.state.borrow_mut().exchange.operations, ticket.as_ref()?.0);
-        let operation = &operations[id];
-        if operation.stage != Stage::Done || operation.error.is_some() || operation.overflowed() {
-            return None;
+    pub fn finish_if_sound<R>(&self, ticket: Ticket, report: impl FnOnce(&Status) -> R) -> Result<R, Ticket> {
+        let operations = &mut self.state.borrow_mut().exchange.operations;
+        let operation = &operations[ticket.0];
+        if operation.stage != Stage::Done || operation.error.is_some() {
+            return Err(ticket);
         }
-        let Status { source, tag, bytes, cancelled } = operation.status;
-        operations.remove(id);
-        *ticket = None;
-        Some(Status { source, tag, bytes, cancelled })
+        let result = report(&operation.status);
+        operations.remove(ticket.0);
+        Ok(result)
     }
 
     /// Collects an operation that is done.
@@ -210,12 +208,14 @@ impl Engine {
     #[inline(always)]
     pub fn wait(&self, ticket: Ticket) -> Outcome {
         self.wait_until(|| self.is_done(&ticket));
-        let mut ticket = Some(ticket);
-        let status = self.finish_if_sound(&mut ticket).unwrap_or(Status::EMPTY);
-        match ticket {
-            None => Outcome { status, error: None },
-            Some(ticket) => self.finish(ticket),
-        }
+        let (status, error) = match self.finish_if_sound(ticket, |status| Status { ..*status }) {
+            Ok(status) => (status, None),
+            Err(ticket) => {
+                let Outcome { status, error } = self.finish(ticket);
+                (Status { ..status }, error)
+            }
+        };
+        Outcome { status, error }
     }
 
     /// Lets an operation run on, with nobody to collect it.
@@ -226,8 +226,8 @@ impl Engine {
     /// Ends an operation that has not been matched. Its status says whether that worked.
     pub fn cancel(&self, ticket: &Ticket) {
         self.change(|exchange| match exchange.operations[ticket.0].stage {
-            Stage::Posted(position) => {
-                exchange.posted.remove(position);
+            Stage::Posted(number) => {
+                exchange.unpost(number);
                 exchange.complete_cancelled(ticket.0);
             }
             Stage::Queued(to) => exchange.unqueue(to, ticket.0),
@@ -268,10 +268,4 @@ impl Engine {
         let exchange = &self.state.borrow().exchange;
         exchange.behind.is_empty() && exchange.awaited.is_empty() && exchange.reading.is_empty()
     }
-}
-
-#[cold]
-fn truncated(status: &Status, room: usize) -> Error {
-    let Status { source, tag, bytes, .. } = status;
-    error!(Truncate, "message truncated: rank {source} sent {bytes} bytes with tag {tag}, but the buffer holds {room}")
 }

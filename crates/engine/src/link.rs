@@ -37,6 +37,15 @@ pub enum Outgoing {
     },
 }
 
+impl Outgoing {
+    pub fn operation(&self) -> Option<Id> {
+        match *self {
+            Self::Undecided { id, .. } | Self::Frame { payload: Payload::Data(id), .. } => Some(id),
+            Self::Frame { .. } => None,
+        }
+    }
+}
+
 /// The frame of which more pieces are to come.
 #[derive(Clone, Copy, Default)]
 pub struct Incoming {
@@ -66,16 +75,17 @@ impl Links {
     pub fn to(&mut self, peer: Peer) -> &mut Link {
         let index = peer.0 as usize;
         if !matches!(self.0.get(index), Some(Some(_))) {
-            self.open(index);
+            return self.open(index);
         }
         self.0[index].as_mut().expect("the link is open")
     }
 
     #[cold]
-    fn open(&mut self, index: usize) {
+    #[inline(never)]
+    fn open(&mut self, index: usize) -> &mut Link {
         self.0.resize_with(self.0.len().max(index + 1), || None);
         let link =
             Link { credit: CREDIT, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default(), slow_to_read: 0 };
-        self.0[index] = Some(Box::new(link));
+        self.0[index].insert(Box::new(link))
     }
 }

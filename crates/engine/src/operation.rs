@@ -1,7 +1,6 @@
 //! Sends, receives and tasks that have not been collected yet.
 
 use crate::envelope::Status;
-use crate::queue::Position;
 use rampion_base::Error;
 use rampion_datatype::Buffer;
 use rampion_transport::Peer;
@@ -17,13 +16,13 @@ pub struct Ticket(pub(crate) Id);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    /// A receive that nothing has matched.
-    Posted(Position),
+    /// A receive that nothing has matched, and its number in the order of posting.
+    Posted(u64),
     /// A receive whose data is coming.
     Filling,
     /// A transfer whose buffer a neighbour, a fabric or the kernel is using, and will soon have done with.
     Assisted,
-    /// A send of which nothing has left.
+    /// A send in the backlog, which is done once the transport has taken it unless it turns out to need an answer.
     Queued(Peer),
     /// A send that waits for an answer about this token.
     Offered(u32),
@@ -44,14 +43,14 @@ pub enum Fate {
     HandedTo(Id),
 }
 
+#[repr(align(128))]
 pub struct Operation {
     pub stage: Stage,
     pub fate: Fate,
     pub buffer: Buffer,
+    /// For a receive, with the length of the message whether or not it fits.
     pub status: Status,
-    /// The length of the message that a receive has matched, whether or not it fits.
-    pub length: usize,
-    /// The stamp of that message.
+    /// The stamp of the message that a receive has matched.
     pub stamp: u32,
     pub error: Option<Error>,
     /// The sender to tell when this receive is done.
@@ -68,19 +67,26 @@ impl Operation {
         std::mem::replace(&mut self.buffer, unsafe { Buffer::from_bytes(start.cast(), len) })
     }
 
+    /// Marks it done, and returns whether anything follows from that.
+    #[must_use]
     #[inline(always)]
-    pub fn overflowed(&self) -> bool {
-        self.length > self.buffer.len()
+    pub fn end(&mut self) -> bool {
+        self.stage = Stage::Done;
+        self.fate != Fate::Kept || self.receipt.is_some()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn let_go(&mut self) {
+        (self.fate, self.buffer, self.error, self.storage) = (Fate::Kept, Buffer::EMPTY, None, None);
     }
 
     /// Stores the part of a message that fits.
     #[inline(always)]
     pub fn fill(&mut self, offset: usize, piece: &[u8]) {
-        let len = piece.len().min(self.buffer.len().saturating_sub(offset));
-        if len > 0 {
-            // SAFETY: `len` bytes are in `piece`, and at `offset` in the buffer.
-            unsafe { self.buffer.unpack(offset, piece.as_ptr(), len) };
-        }
+        let Some(room) = self.buffer.len().checked_sub(offset) else { return };
+        // SAFETY: so many bytes are in `piece`, and at `offset` in the buffer.
+        unsafe { self.buffer.unpack(offset, piece.as_ptr(), piece.len().min(room)) };
     }
 }
 
@@ -100,32 +106,14 @@ impl Operations {
     #[inline(always)]
     pub fn add(&mut self, stage: Stage, buffer: Buffer) -> Id {
         let id = self.vacant;
-        if id.0 as usize == self.all.len() {
-            self.grow();
-        }
-        let operation = &mut self.all[id.0 as usize];
+        let operation =
+            if (id.0 as usize) < self.all.len() { &mut self.all[id.0 as usize] } else { grow(&mut self.all) };
         let Stage::Vacant(next) = operation.stage else { unreachable!("an operation in use was handed out") };
         self.vacant = next;
-        (operation.stage, operation.status, operation.length, operation.stamp) = (stage, Status::EMPTY, 0, 0);
-        // A vacant operation's buffer is empty, so there is nothing to drop.
+        (operation.stage, operation.status) = (stage, Status::EMPTY);
+        // A vacant operation's buffer is contiguous, so there is nothing to drop.
         std::mem::forget(std::mem::replace(&mut operation.buffer, buffer));
         id
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn grow(&mut self) {
-        self.all.push(Operation {
-            stage: Stage::Vacant(Id(self.all.len() as u32 + 1)),
-            fate: Fate::Kept,
-            buffer: Buffer::EMPTY,
-            status: Status::EMPTY,
-            length: 0,
-            stamp: 0,
-            error: None,
-            receipt: None,
-            storage: None,
-        });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Operation> {
@@ -135,12 +123,27 @@ impl Operations {
     #[inline(always)]
     pub fn remove(&mut self, id: Id) {
         let operation = &mut self.all[id.0 as usize];
-        (operation.stage, operation.fate) = (Stage::Vacant(std::mem::replace(&mut self.vacant, id)), Fate::Kept);
-        operation.buffer = Buffer::EMPTY;
-        if operation.error.is_some() || operation.storage.is_some() {
-            (operation.error, operation.storage) = (None, None);
+        operation.stage = Stage::Vacant(std::mem::replace(&mut self.vacant, id));
+        let holds_something = operation.error.is_some() || operation.storage.is_some();
+        if holds_something || operation.buffer.contiguous().is_none() || operation.fate != Fate::Kept {
+            operation.let_go();
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn grow(all: &mut Vec<Operation>) -> &mut Operation {
+    all.push_mut(Operation {
+        stage: Stage::Vacant(Id(all.len() as u32 + 1)),
+        fate: Fate::Kept,
+        buffer: Buffer::EMPTY,
+        status: Status::EMPTY,
+        stamp: 0,
+        error: None,
+        receipt: None,
+        storage: None,
+    })
 }
 
 impl std::ops::Index<Id> for Operations {

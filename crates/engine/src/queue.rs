@@ -1,18 +1,16 @@
 //! The queues of posted receives and of unexpected messages, searched in constant time.
 //!
-//! Most searches end within the first few entries, so a queue starts as a plain list. The first search that goes
-//! deeper threads the entries onto hash chains, which are kept until the queue empties or outgrows them. Each shape of
-//! pattern (source and tag, each given or wild) has chains of its own.
+//! A queue is an array, oldest first, and most searches end at its head. An entry that is removed from further back
+//! leaves a gap, and gaps are closed once they outnumber the entries. A search that goes deep threads the entries onto
+//! hash chains, so a queue that is never searched deeply pays nothing for them. Each shape of pattern (source and tag,
+//! each given or wild) has chains of its own.
 
 use crate::envelope::{ANY, Envelope};
 use std::hash::BuildHasher;
 
-const SCAN_DEPTH: usize = 8;
-const BUCKETS_PER_ENTRY: usize = 2;
+const SCAN_DEPTH: usize = 12;
 const SHAPES: usize = 4;
 const EXACT: usize = 0;
-/// The chain through all entries. Chains below it are by shape.
-const ALL: usize = SHAPES;
 const NONE: u32 = u32::MAX;
 
 #[inline(always)]
@@ -30,231 +28,277 @@ impl Key {
         let wild = [0, u64::MAX >> 32, u64::MAX << 32, u64::MAX][shape];
         Self(envelope.context, u64::from(envelope.source as u32) | u64::from(envelope.tag as u32) << 32 | wild)
     }
+
+    /// Consecutive tags get consecutive hashes, so the commonest deep queue has no collisions.
+    #[inline(always)]
+    fn hash(self, seed: u64) -> usize {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        const RUN_BITS: u64 = 0x3ff << 32;
+        let product = u128::from(self.0 ^ seed) * u128::from(self.1 & !RUN_BITS ^ ODD);
+        let scattered = (product as u64 ^ (product >> 64) as u64).wrapping_mul(ODD) >> 32;
+        (scattered + ((self.1 & RUN_BITS) >> 32)) as usize
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position(u32);
-
-/// An entry's neighbours on a chain, or a chain's last and first entries.
-#[derive(Clone, Copy)]
-struct Links {
-    previous: u32,
-    next: u32,
-}
-
-const UNLINKED: Links = Links { previous: NONE, next: NONE };
+/// Where a search found an entry. The next push or search may move it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(usize);
 
 struct Entry<T> {
     key: Envelope,
-    sequence: u64,
-    chains: [Links; SHAPES + 1],
+    is_live: bool,
     value: T,
 }
 
-pub struct Queue<T> {
-    entries: Vec<Entry<T>>,
-    /// The first vacant entry. Each names the next on its chain of all.
-    vacant: u32,
-    all: Links,
-    len: usize,
-    /// For each shape, a power of two of chains, which are all empty while the shape is not indexed.
-    buckets: [Vec<Links>; SHAPES],
-    /// A bit for each shape that is indexed.
-    indexed: u8,
-    /// A bit for each shape that a key has had since the queue was last empty.
+/// Hash chains through a prefix of the entries, oldest first. A removed entry stays on its chain until a search passes.
+#[derive(Default)]
+struct Index {
+    /// The first and the last entry of a power of two of chains.
+    chains: Vec<[u32; 2]>,
+    /// For each entry of the prefix, the next on its chain.
+    next: Vec<u32>,
+    /// A bit for each shape that a key in the prefix has.
     shapes: u8,
-    pushed: u64,
+}
+
+pub struct Queue<T> {
+    /// Empty if none is live.
+    entries: Vec<Entry<T>>,
+    /// The oldest live entry.
+    head: usize,
+    /// How many entries after the head are not live.
+    gaps: usize,
+    indexes: [Index; SHAPES],
+    is_indexed: bool,
     seed: u64,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        let (entries, buckets) = Default::default();
         let seed = hashbrown::DefaultHashBuilder::default().hash_one(0);
-        Self { entries, vacant: NONE, all: UNLINKED, len: 0, buckets, indexed: 0, shapes: 0, pushed: 0, seed }
+        Self { entries: Vec::new(), head: 0, gaps: 0, indexes: Default::default(), is_indexed: false, seed }
     }
 }
 
 impl<T: Copy> Queue<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.entries.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len() - self.head - self.gaps
     }
 
     #[inline(always)]
-    pub fn push(&mut self, key: Envelope, value: T) -> Position {
-        if self.vacant == NONE {
-            self.grow(value);
+    pub fn push(&mut self, key: Envelope, value: T) -> &mut T {
+        while self.entries.len() == self.entries.capacity() {
+            self.make_room();
         }
-        let at = self.vacant;
-        let entry = &mut self.entries[at as usize];
-        self.vacant = entry.chains[ALL].next;
-        (self.pushed, self.len) = (self.pushed + 1, self.len + 1);
-        (entry.key, entry.sequence, entry.value) = (key, self.pushed, value);
-        self.shapes |= 1 << shape_of(&key);
-        append(&mut self.entries, &mut self.all, ALL, at);
-        if self.indexed != 0 {
-            self.add_to_index(at, self.indexed);
-        }
-        Position(at)
+        &mut self.entries.push_mut(Entry { key, is_live: true, value }).value
     }
 
-    /// Doubles the entries. The index is sized for them, so it is built anew when next needed.
+    /// Leaves room for as many again, so that each entry pays for one move at most.
     #[cold]
     #[inline(never)]
-    fn grow(&mut self, value: T) {
-        let (first, end) = (self.entries.len() as u32, (2 * self.entries.len()).max(SCAN_DEPTH) as u32);
-        let links = |at: u32| Links { previous: NONE, next: if at + 1 < end { at + 1 } else { NONE } };
-        let entry = |at| Entry { key: Envelope::default(), sequence: 0, chains: [links(at); SHAPES + 1], value };
-        self.entries.extend((first..end).map(entry));
-        (self.vacant, self.indexed, self.buckets) = (first, 0, Default::default());
+    fn make_room(&mut self) {
+        self.close_gaps();
+        self.entries.reserve(self.entries.len() + SCAN_DEPTH);
+    }
+
+    #[inline(never)]
+    fn close_gaps(&mut self) {
+        self.entries.retain(|entry| entry.is_live);
+        (self.head, self.gaps) = (0, 0);
+        self.drop_indexes();
+    }
+
+    #[cold]
+    fn drop_indexes(&mut self) {
+        self.indexes.iter_mut().for_each(|index| index.next.clear());
+        self.is_indexed = false;
     }
 
     #[inline(always)]
     pub fn remove(&mut self, Position(at): Position) -> T {
-        unlink(&mut self.entries, &mut self.all, ALL, at);
-        if self.indexed != 0 {
-            self.remove_from_index(at);
+        let entry = &mut self.entries[at];
+        entry.is_live = false;
+        let value = entry.value;
+        if at != self.head {
+            self.gaps += 1;
+            return value;
         }
-        self.len -= 1;
-        if self.len == 0 {
-            (self.indexed, self.shapes) = (0, 0);
+        self.head += 1;
+        while self.gaps > 0 && !self.entries[self.head].is_live {
+            (self.head, self.gaps) = (self.head + 1, self.gaps - 1);
         }
-        let entry = &mut self.entries[at as usize];
-        entry.chains[ALL].next = std::mem::replace(&mut self.vacant, at);
-        entry.value
+        if self.head == self.entries.len() {
+            self.entries.clear();
+            self.head = 0;
+            if self.is_indexed {
+                self.drop_indexes();
+            }
+        }
+        value
     }
 
     #[inline(always)]
-    pub fn get(&mut self, Position(at): Position) -> &mut T {
-        &mut self.entries[at as usize].value
+    pub fn get(&self, Position(at): Position) -> &T {
+        &self.entries[at].value
     }
 
     /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (Position, &Envelope, &T)> {
-        self.chain(self.all, ALL).map(|(at, entry)| (at, &entry.key, &entry.value))
+        let live = self.entries.iter().enumerate().skip(self.head).filter(|(_, entry)| entry.is_live);
+        live.map(|(at, entry)| (Position(at), &entry.key, &entry.value))
     }
 
-    #[inline(always)]
-    fn chain(&self, ends: Links, chain: usize) -> impl Iterator<Item = (Position, &Entry<T>)> {
-        let mut next = ends.next;
-        std::iter::from_fn(move || {
-            let entry = self.entries.get(next as usize)?;
-            Some((Position(std::mem::replace(&mut next, entry.chains[chain].next)), entry))
-        })
+    /// The entry that has this number, where numbers rise from each push to the next.
+    pub fn numbered(&self, number: u64, number_of: impl Fn(&T) -> u64) -> Option<Position> {
+        let at = self.entries.binary_search_by_key(&number, |entry| number_of(&entry.value)).ok()?;
+        self.entries[at].is_live.then_some(Position(at))
     }
 
     /// In a queue of messages, the oldest that `pattern` accepts.
     #[inline(always)]
-    pub fn oldest_accepted_by(&mut self, pattern: &Envelope) -> Option<Position> {
-        match self.scan(|message| pattern.accepts(message)) {
-            Some(answer) => answer,
-            None => self.look_up(shape_of(pattern), Key::new(pattern, EXACT)),
+    pub fn oldest_accepted_by(&mut self, pattern: Envelope) -> Option<Position> {
+        if pattern.accepts(&self.entries.get(self.head)?.key) {
+            return Some(Position(self.head));
         }
+        self.search_messages(Key::new(&pattern, EXACT))
     }
 
     /// In a queue of patterns, the oldest that accepts `message`.
     #[inline(always)]
-    pub fn oldest_accepting(&mut self, message: &Envelope) -> Option<Position> {
-        match self.scan(|pattern| pattern.accepts(message)) {
-            Some(answer) => answer,
-            None if self.shapes == 1 << EXACT => self.look_up(EXACT, Key::new(message, EXACT)),
-            None => self.look_up_patterns(*message),
+    pub fn oldest_accepting(&mut self, message: Envelope) -> Option<Position> {
+        if self.entries.get(self.head)?.key.accepts(&message) {
+            return Some(Position(self.head));
         }
+        self.search_patterns(Key::new(&message, EXACT))
     }
 
-    /// Returns nothing if the answer needs the index.
-    #[inline(always)]
-    fn scan(&self, wanted: impl Fn(&Envelope) -> bool) -> Option<Option<Position>> {
-        let depth = if self.indexed == 0 { SCAN_DEPTH } else { 1 };
-        let mut at = self.all.next;
-        for _ in 0..depth {
-            let Some(entry) = self.entries.get(at as usize) else { return Some(None) };
-            if wanted(&entry.key) {
-                return Some(Some(Position(at)));
+    #[inline(never)]
+    fn search_messages(&mut self, key: Key) -> Option<Position> {
+        let pattern = Envelope::from(key);
+        self.scan(|message| pattern.accepts(message)).unwrap_or_else(|| match shape_of(&pattern) {
+            EXACT => self.look_up(EXACT, key),
+            shape => self.look_up(shape, key),
+        })
+    }
+
+    #[inline(never)]
+    fn search_patterns(&mut self, key: Key) -> Option<Position> {
+        let message = Envelope::from(key);
+        self.scan(|pattern| pattern.accepts(&message)).unwrap_or_else(|| {
+            let (exact, shapes) = (self.look_up(EXACT, key), self.indexes[EXACT].shapes);
+            if shapes == 1 << EXACT {
+                return exact;
             }
-            at = entry.chains[ALL].next;
+            let wild = (EXACT + 1..SHAPES).filter(|shape| shapes & 1 << shape != 0);
+            wild.filter_map(|shape| self.look_up(EXACT, Key::new(&message, shape))).chain(exact).min()
+        })
+    }
+
+    /// Returns nothing if the answer needs an index.
+    #[inline(always)]
+    fn scan(&mut self, wanted: impl Fn(&Envelope) -> bool) -> Option<Option<Position>> {
+        if self.is_indexed {
+            return None;
         }
-        None
+        if self.gaps >= self.len() {
+            self.close_gaps();
+        }
+        let rest = &self.entries[self.head..];
+        match rest.iter().take(SCAN_DEPTH).position(|entry| entry.is_live && wanted(&entry.key)) {
+            Some(depth) => Some(Some(Position(self.head + depth))),
+            None => (rest.len() <= SCAN_DEPTH).then_some(None),
+        }
     }
 
-    #[inline(never)]
-    fn look_up_patterns(&mut self, message: Envelope) -> Option<Position> {
-        let shapes = self.shapes;
-        let by_shape =
-            |shape: usize| (shapes & 1 << shape != 0).then(|| self.look_up(EXACT, Key::new(&message, shape)));
-        let candidates: [_; SHAPES] = std::array::from_fn(by_shape);
-        candidates.into_iter().flatten().flatten().min_by_key(|at| self.entries[at.0 as usize].sequence)
-    }
-
-    #[inline(never)]
+    #[inline(always)]
     fn look_up(&mut self, shape: usize, key: Key) -> Option<Position> {
-        if self.indexed & 1 << shape == 0 {
-            self.index(shape);
+        if self.indexes[shape].next.len() < self.entries.len() {
+            self.extend_index(shape);
         }
-        let mut chain = self.chain(self.buckets[shape][self.bucket(key)], shape);
-        chain.find(|(_, entry)| Key::new(&entry.key, shape) == key).map(|(at, _)| at)
-    }
-
-    #[inline(never)]
-    fn index(&mut self, shape: usize) {
-        self.indexed |= 1 << shape;
-        self.buckets[shape].resize(BUCKETS_PER_ENTRY * self.entries.len(), UNLINKED);
-        let mut at = self.all.next;
-        while at != NONE {
-            self.rechain(at, shape, append);
-            at = self.entries[at as usize].chains[ALL].next;
+        let Index { chains, next, .. } = &mut self.indexes[shape];
+        let chain = key.hash(self.seed) & (chains.len() - 1);
+        let (mut at, mut previous) = (chains[chain][0], NONE);
+        loop {
+            let entry = self.entries.get(at as usize)?;
+            if entry.is_live && Key::new(&entry.key, shape) == key {
+                return Some(Position(at as usize));
+            }
+            let after = next[at as usize];
+            // The last entry stays, since new ones are linked to it.
+            if entry.is_live || after == NONE {
+                previous = at;
+            } else {
+                *next.get_mut(previous as usize).unwrap_or(&mut chains[chain][0]) = after;
+            }
+            at = after;
         }
     }
 
-    /// Consecutive tags get consecutive buckets, so the commonest deep queue has no collisions.
-    #[inline(always)]
-    fn bucket(&self, Key(context, address): Key) -> usize {
-        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        const RUN_BITS: u64 = 0x3ff << 32;
-        let product = u128::from(context ^ self.seed) * u128::from(address & !RUN_BITS ^ ODD);
-        let scattered = (product as u64 ^ (product >> 64) as u64).wrapping_mul(ODD) >> 32;
-        (scattered + ((address & RUN_BITS) >> 32)) as usize & (BUCKETS_PER_ENTRY * self.entries.len() - 1)
-    }
-
-    #[inline(always)]
-    fn rechain(&mut self, at: u32, shape: usize, change: impl Fn(&mut [Entry<T>], &mut Links, usize, u32)) {
-        let bucket = self.bucket(Key::new(&self.entries[at as usize].key, shape));
-        change(&mut self.entries, &mut self.buckets[shape][bucket], shape, at);
-    }
-
     #[inline(never)]
-    fn add_to_index(&mut self, at: u32, shapes: u8) {
-        each_shape(shapes).for_each(|shape| self.rechain(at, shape, append));
+    fn extend_index(&mut self, shape: usize) {
+        let Index { chains, next, shapes } = &mut self.indexes[shape];
+        if next.is_empty() || chains.len() < self.entries.len() {
+            (*shapes, self.is_indexed) = (0, true);
+            next.clear();
+            chains.clear();
+            chains.resize(2 * self.entries.len().next_power_of_two(), [NONE; 2]);
+        }
+        let (first_new, mask) = (next.len().max(self.head), chains.len() - 1);
+        next.resize(self.entries.len(), NONE);
+        for (entry, at) in self.entries[first_new..].iter().zip(first_new as u32..) {
+            *shapes |= 1 << shape_of(&entry.key);
+            let [first, last] = &mut chains[Key::new(&entry.key, shape).hash(self.seed) & mask];
+            *next.get_mut(std::mem::replace(last, at) as usize).unwrap_or(first) = at;
+        }
     }
+}
 
-    #[inline(never)]
-    fn remove_from_index(&mut self, at: u32) {
-        each_shape(self.indexed).for_each(|shape| self.rechain(at, shape, unlink));
+/// Unlike an envelope, a key is passed in registers.
+impl From<Key> for Envelope {
+    #[inline(always)]
+    fn from(Key(context, address): Key) -> Self {
+        Self { context, source: address as i32, tag: (address >> 32) as i32 }
     }
 }
 
-#[inline(always)]
-fn each_shape(shapes: u8) -> impl Iterator<Item = usize> {
-    (0..SHAPES).filter(move |shape| shapes & 1 << shape != 0)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The links of the entry `at`, where no entry stands for the chain's own ends.
-#[inline(always)]
-fn links<'a, T>(entries: &'a mut [Entry<T>], ends: &'a mut Links, chain: usize, at: u32) -> &'a mut Links {
-    if at == NONE { ends } else { &mut entries[at as usize].chains[chain] }
-}
-
-#[inline(always)]
-fn append<T>(entries: &mut [Entry<T>], ends: &mut Links, chain: usize, at: u32) {
-    let previous = std::mem::replace(&mut ends.previous, at);
-    entries[at as usize].chains[chain] = Links { previous, next: NONE };
-    links(entries, ends, chain, previous).next = at;
-}
-
-#[inline(always)]
-fn unlink<T>(entries: &mut [Entry<T>], ends: &mut Links, chain: usize, at: u32) {
-    let Links { previous, next } = entries[at as usize].chains[chain];
-    links(entries, ends, chain, previous).next = next;
-    links(entries, ends, chain, next).previous = previous;
+    #[test]
+    fn both_searches_agree_with_a_plain_list_at_every_depth() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (of_patterns, tags, wildness) = (seed % 2 == 0, random.i32(1..60), random.u8(..4));
+            let (mut queue, mut list) = (Queue::default(), Vec::<(Envelope, u64)>::new());
+            for number in 0..2000 {
+                let is_push = random.u8(..10) < if number / 250 % 2 == 0 { 7 } else { 1 };
+                let mut field = |values| match random.u8(..12) < wildness && is_push == of_patterns {
+                    true => ANY,
+                    false => random.i32(0..values),
+                };
+                let envelope = Envelope { source: field(3), tag: field(tags), context: random.u64(..2) };
+                if is_push {
+                    queue.push(envelope, number);
+                    list.push((envelope, number));
+                    continue;
+                }
+                let (found, expected) = if random.u8(..4) == 0 && !list.is_empty() {
+                    let index = random.usize(..list.len());
+                    (queue.numbered(list[index].1, |&number| number), Some(index))
+                } else if of_patterns {
+                    (queue.oldest_accepting(envelope), list.iter().position(|(it, _)| it.accepts(&envelope)))
+                } else {
+                    (queue.oldest_accepted_by(envelope), list.iter().position(|(it, _)| envelope.accepts(it)))
+                };
+                assert_eq!(found.map(|at| queue.remove(at)), expected.map(|at| list.remove(at).1), "seed {seed}");
+                assert_eq!((queue.len(), queue.is_empty()), (list.len(), list.is_empty()));
+            }
+        }
+    }
 }

@@ -5,8 +5,9 @@ use crate::envelope::{Envelope, Status};
 use crate::exchange::Exchange;
 use crate::frame::{CREDIT, Kind, Offer, charge};
 use crate::link::Incoming;
-use crate::operation::{Fate, Id, Stage};
+use crate::operation::{Fate, Id, Operation, Stage};
 use crate::queue::Position;
+use rampion_base::error;
 use rampion_datatype::Buffer;
 use rampion_transport::{Handle, Header, Peer, SHORT};
 
@@ -52,15 +53,54 @@ pub struct Awaited {
     pub assisted: bool,
 }
 
-impl Exchange {
+/// A receive that nothing has matched.
+#[derive(Clone, Copy)]
+pub struct Posted {
+    id: Id,
+    number: u64,
+}
+
+impl Operation {
     #[inline(always)]
-    pub fn receive(&mut self, pattern: Envelope, buffer: Buffer) -> Id {
-        let id = self.operations.add(Stage::Filling, buffer);
-        match self.unexpected.oldest_accepted_by(&pattern) {
-            None => self.operations[id].stage = Stage::Posted(self.posted.push(pattern, id)),
-            Some(position) => self.receive_unexpected(id, position),
+    fn matched(&mut self, from: Peer, kind: Kind, token: u32, status: Status) {
+        (self.stage, self.status, self.stamp) = (Stage::Filling, status, if kind == Kind::Message { token } else { 0 });
+        if kind == Kind::SynchronousMessage {
+            self.receipt = Some((from, token));
         }
-        id
+        if status.bytes > self.buffer.len() {
+            self.truncate();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn truncate(&mut self) {
+        let (Status { source, tag, bytes, .. }, room) = (self.status, self.buffer.len());
+        self.error = Some(error!(
+            Truncate,
+            "message truncated: rank {source} sent {bytes} bytes with tag {tag}, but the buffer holds {room}"
+        ));
+    }
+}
+
+impl Exchange {
+    /// Also returns whether a message was there already.
+    #[inline(always)]
+    pub fn receive(&mut self, pattern: Envelope, buffer: Buffer) -> (Id, bool) {
+        let number = self.receives;
+        self.receives += 1;
+        let id = self.operations.add(Stage::Posted(number), buffer);
+        let Some(position) = self.unexpected.oldest_accepted_by(pattern) else {
+            self.posted.push(pattern, Posted { id, number });
+            return (id, false);
+        };
+        self.receive_unexpected(id, position);
+        (id, true)
+    }
+
+    pub fn unpost(&mut self, number: u64) {
+        let position = self.posted.numbered(number, |posted| posted.number).expect("the receive is posted");
+        self.posted.remove(position);
     }
 
     #[inline(never)]
@@ -71,10 +111,12 @@ impl Exchange {
 
     #[inline(always)]
     pub fn receive_early(&mut self, id: Id, Early { from, kind, token, status, body }: Early) {
-        self.matched(id, from, kind, token, status);
+        self.refund(from, kind, status.bytes);
+        let operation = &mut self.operations[id];
+        operation.matched(from, kind, token, status);
         match body {
             Body::Short(bytes) => {
-                self.operations[id].fill(0, &bytes[..status.bytes]);
+                operation.fill(0, &bytes[..status.bytes]);
                 self.complete(id);
             }
             Body::Held(holder) => {
@@ -86,30 +128,20 @@ impl Exchange {
     }
 
     #[inline(always)]
-    fn take_posted(&mut self, envelope: &Envelope) -> Option<Id> {
+    fn take_posted(&mut self, envelope: Envelope) -> Option<Id> {
         let position = self.posted.oldest_accepting(envelope)?;
-        Some(self.posted.remove(position))
+        Some(self.posted.remove(position).id)
     }
 
     #[inline(always)]
-    fn matched(&mut self, id: Id, from: Peer, kind: Kind, token: u32, status: Status) {
-        let operation = &mut self.operations[id];
-        (operation.stage, operation.status, operation.length) = (Stage::Filling, status, status.bytes);
-        if kind == Kind::Message {
-            operation.stamp = token;
-        } else if kind == Kind::SynchronousMessage {
-            operation.receipt = Some((from, token));
+    fn refund(&mut self, to: Peer, kind: Kind, length: usize) {
+        if matches!(kind, Kind::Offer | Kind::Plea) {
+            return;
         }
-        if !matches!(kind, Kind::Offer | Kind::Plea) {
-            self.refund(from, status.bytes);
-        }
-    }
-
-    #[inline(always)]
-    fn refund(&mut self, to: Peer, length: usize) {
         let owed = &mut self.links.to(to).owed;
         *owed += charge(length);
         if *owed >= CREDIT / 4 {
+            std::hint::cold_path();
             let credit = std::mem::take(owed);
             self.answer(to, Kind::Credit, credit as u32);
         }
@@ -119,13 +151,18 @@ impl Exchange {
     #[inline(always)]
     pub fn on_message(&mut self, from: Peer, kind: Kind, header: &Header, length: usize, piece: &[u8]) {
         let envelope = Envelope::of(header);
-        match self.take_posted(&envelope) {
-            Some(id) => {
-                self.matched(id, from, kind, header.token, Status::of(&envelope, length));
-                self.fill(from, Incoming { target: Some(id), offset: 0, length }, piece);
-            }
-            None => self.keep_message(from, kind, &{ *header }, length, piece),
+        let Some(id) = self.take_posted(envelope) else {
+            return self.keep_message(from, kind, &{ *header }, length, piece);
+        };
+        let operation = &mut self.operations[id];
+        operation.matched(from, kind, header.token, Status::of(&envelope, length));
+        operation.fill(0, piece);
+        if piece.len() < length {
+            self.links.to(from).incoming = Incoming { target: Some(id), offset: piece.len(), length };
+        } else if operation.end() {
+            self.settle(id);
         }
+        self.refund(from, kind, length);
     }
 
     #[inline(never)]
@@ -139,9 +176,9 @@ impl Exchange {
         };
         let envelope = Envelope::of(header);
         let status = Status::of(&envelope, length);
-        let position = self.unexpected.push(envelope, Early { from, kind, token: header.token, status, body });
-        if let Body::Short(bytes) = &mut self.unexpected.get(position).body {
-            bytes[..length].copy_from_slice(piece);
+        let early = self.unexpected.push(envelope, Early { from, kind, token: header.token, status, body });
+        if let Body::Short(bytes) = &mut early.body {
+            rampion_datatype::copy_bytes(&mut bytes[..length], piece);
         }
     }
 
@@ -154,8 +191,9 @@ impl Exchange {
     pub fn on_offer(&mut self, from: Peer, kind: Kind, header: &Header, offer: Offer) {
         let (envelope, length, token) = (Envelope::of(header), offer.length as usize, header.token);
         let status = Status::of(&envelope, length);
-        if let Some(id) = self.take_posted(&envelope) {
-            self.matched(id, from, kind, token, status);
+        if let Some(id) = self.take_posted(envelope) {
+            self.operations[id].matched(from, kind, token, status);
+            self.refund(from, kind, length);
             return self.accept(id, from, kind, token, offer);
         }
         let granted = kind == Kind::Plea && self.granted + charge(length) <= GRANT_LIMIT;
@@ -216,7 +254,7 @@ impl Exchange {
             Body::WithSender(_) | Body::Short(_) => {}
         }
         if arrival.kind == Kind::SynchronousMessage {
-            self.refund(from, arrival.status.bytes);
+            self.refund(from, arrival.kind, arrival.status.bytes);
         }
         self.answer(from, Kind::Recalled, token);
     }

@@ -4,10 +4,10 @@ use crate::direct;
 use crate::envelope::{Envelope, Mode};
 use crate::exchange::Exchange;
 use crate::frame::{EAGER_LIMIT, Kind, NETWORK_EAGER_LIMIT, Offer, charge};
-use crate::link::{Outgoing, Payload};
+use crate::link::{Link, Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
-use rampion_transport::{Cursor, Handle, Header, Peer, Place, Sent, Term, Transports};
+use rampion_transport::{Cursor, Handle, Header, Peer, Place, SHORT, Sent, Term, Transports};
 
 const SENDS_PER_RETRY: usize = 32;
 
@@ -36,26 +36,65 @@ impl Exchange {
         mode: Mode,
         stamp: u32,
     ) -> Option<Id> {
+        // Compiled twice: for a short message in line, with all that cannot apply to it left out.
+        if data.len() <= SHORT && mode == Mode::Standard {
+            self.start_send(transports, to, envelope, data, mode, stamp)
+        } else {
+            self.send_longer(transports, to, envelope, data.clone(), mode, stamp)
+        }
+    }
+
+    #[inline(never)]
+    fn send_longer(
+        &mut self,
+        transports: &mut Transports,
+        to: Peer,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+        stamp: u32,
+    ) -> Option<Id> {
+        self.start_send(transports, to, envelope, &data, mode, stamp)
+    }
+
+    #[inline(always)]
+    fn start_send(
+        &mut self,
+        transports: &mut Transports,
+        to: Peer,
+        envelope: Envelope,
+        data: &Buffer,
+        mode: Mode,
+        stamp: u32,
+    ) -> Option<Id> {
         let (link, len) = (self.links.to(to), data.len());
-        if mode != Mode::Standard || len >= direct::SHORTEST || !link.backlog.is_empty() || link.credit < charge(len) {
+        let needs_protocol = mode != Mode::Standard || len > EAGER_LIMIT || link.credit < charge(len);
+        if needs_protocol || (len >= direct::SHORTEST && direct::lend(transports.neighbours(), to, data).is_some()) {
+            std::hint::cold_path();
             return self.send_in_turn(transports, to, envelope, data.clone(), mode);
         }
         link.credit -= charge(len);
         let (header, mut cursor) = (Kind::Message.header(envelope, stamp), Cursor::default());
-        match transports.send(to, &header, data, &mut cursor) {
-            Sent::Done => {
-                self.sent += 1 + len as u64;
-                None
-            }
-            Sent::Retry => Some(self.send_rest_later(to, header, data.clone(), cursor)),
+        if link.backlog.is_empty() && transports.send(to, &header, data, &mut cursor) == Sent::Done {
+            self.sent += 1 + len as u64;
+            return None;
         }
+        self.send_later(transports, to, header, data.clone(), cursor)
     }
 
     #[cold]
-    fn send_rest_later(&mut self, to: Peer, header: Header, data: Buffer, cursor: Cursor) -> Id {
-        let id = self.operations.add(Stage::Leaving, data);
+    #[inline(never)]
+    fn send_later(
+        &mut self,
+        transports: &mut Transports,
+        to: Peer,
+        header: Header,
+        data: Buffer,
+        cursor: Cursor,
+    ) -> Option<Id> {
+        let id = self.operations.add(Stage::Queued(to), data);
         self.enqueue(to, Outgoing::Frame { header, payload: Payload::Data(id), cursor });
-        id
+        self.try_backlog(transports, to, id, 0)
     }
 
     #[inline(never)]
@@ -74,8 +113,14 @@ impl Exchange {
         }
         let id = self.operations.add(Stage::Queued(to), data);
         self.enqueue(to, Outgoing::Undecided { id, envelope, mode });
-        // Asking a full queue for room at every send would slow down the receiver that is emptying it.
-        if self.links.to(to).backlog.len() % SENDS_PER_RETRY == 1 {
+        self.try_backlog(transports, to, id, 1)
+    }
+
+    /// Asking a full queue for room at every send would slow down the receiver that is emptying it. So it is asked once
+    /// in a while, starting when the backlog has `phase` entries. Returns nothing if the send `id` is then complete.
+    #[inline(always)]
+    fn try_backlog(&mut self, transports: &mut Transports, to: Peer, id: Id, phase: usize) -> Option<Id> {
+        if self.links.to(to).backlog.len() % SENDS_PER_RETRY == phase {
             self.flush_to(transports, to);
         }
         if self.operations[id].stage != Stage::Done {
@@ -96,44 +141,29 @@ impl Exchange {
             let (header, payload, cursor) = match next {
                 Outgoing::Frame { header, payload, cursor } => (header, payload, cursor),
                 &mut Outgoing::Undecided { id, envelope, mode } => {
-                    let (link, data) = (self.links.to(to), &self.operations[id].buffer);
-                    if mode == Mode::Standard && data.len() < direct::SHORTEST && link.credit >= charge(data.len()) {
-                        link.credit -= charge(data.len());
-                        let (header, mut cursor) = (Kind::Message.header(envelope, 0), Cursor::default());
-                        if transports.send(to, &header, data, &mut cursor) == Sent::Retry {
-                            link.backlog[0] = Outgoing::Frame { header, payload: Payload::Data(id), cursor };
-                            self.operations[id].stage = Stage::Leaving;
-                            return moved || cursor != Cursor::default();
-                        }
-                        link.backlog.pop_front();
-                        (self.sent, moved) = (self.sent + 1 + data.len() as u64, true);
-                        self.complete(id);
-                        continue;
-                    }
                     let (header, payload) = self.decide(transports, to, id, envelope, mode);
                     self.links.to(to).backlog[0] = Outgoing::Frame { header, payload, cursor: Cursor::default() };
                     continue;
                 }
             };
             let before = *cursor;
-            let (sent, carried) = match *payload {
-                Payload::Data(id) => (transports.send(to, header, &self.operations[id].buffer, cursor), Some(id)),
-                Payload::Control { mut words, len } => {
-                    // SAFETY: `words` holds `len` bytes, and outlives the call.
-                    let bytes = unsafe { Buffer::from_bytes(words.as_mut_ptr().cast(), len) };
-                    (transports.send(to, header, &bytes, cursor), None)
+            let control;
+            let (data, carried) = match payload {
+                &mut Payload::Data(id) => (&self.operations[id].buffer, Some(id)),
+                Payload::Control { words, len } => {
+                    // SAFETY: `words` holds `len` bytes, and stays in the backlog until the send is over.
+                    control = unsafe { Buffer::from_bytes(words.as_mut_ptr().cast(), *len) };
+                    (&control, None)
                 }
             };
-            if sent == Sent::Retry {
+            if transports.send(to, header, data, cursor) == Sent::Retry {
                 return moved || *cursor != before;
             }
-            moved = true;
-            self.sent += 1 + match *payload {
-                Payload::Data(id) => self.operations[id].buffer.len(),
-                Payload::Control { len, .. } => len,
-            } as u64;
+            (self.sent, moved) = (self.sent + 1 + data.len() as u64, true);
             self.links.to(to).backlog.pop_front();
-            if let Some(id) = carried.filter(|&id| self.operations[id].stage == Stage::Leaving) {
+            if let Some(id) =
+                carried.filter(|&id| matches!(self.operations[id].stage, Stage::Leaving | Stage::Queued(_)))
+            {
                 self.complete(id);
             }
         }
@@ -234,10 +264,17 @@ impl Exchange {
         }
     }
 
-    /// Cancels a send of which nothing has left.
+    /// Cancels a queued send, unless the transport has been offered it.
     pub fn unqueue(&mut self, to: Peer, id: Id) {
-        let backlog = &mut self.links.to(to).backlog;
-        backlog.retain(|outgoing| !matches!(*outgoing, Outgoing::Undecided { id: queued, .. } if queued == id));
+        let Link { backlog, credit, .. } = self.links.to(to);
+        let index = backlog.iter().position(|outgoing| outgoing.operation() == Some(id)).expect("the send is queued");
+        if let Outgoing::Frame { .. } = backlog[index] {
+            if index == 0 {
+                return;
+            }
+            *credit += charge(self.operations[id].buffer.len());
+        }
+        backlog.remove(index);
         if backlog.is_empty() {
             self.caught_up_with(to);
         }

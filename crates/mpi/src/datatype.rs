@@ -147,6 +147,20 @@ impl Type {
         unsafe { Buffer::new(base, count, self.committed()?) }
     }
 
+    /// What [`buffer`](Self::buffer) gives in the usual case: a sound array that is its own packed bytes.
+    ///
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline(always)]
+    pub unsafe fn dense_buffer(&self, base: *mut u8, count: usize) -> Option<Buffer> {
+        // SAFETY: the caller vouches for the memory.
+        if self.committed.get() && (!base.is_null() || count == 0) {
+            unsafe { Buffer::dense(base, count, self) }
+        } else {
+            None
+        }
+    }
+
     #[cold]
     #[inline(never)]
     fn check_at_bottom(&self, count: usize) -> Result {

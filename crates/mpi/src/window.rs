@@ -175,11 +175,14 @@ impl Op {
     /// For an accumulate, which takes `MPI_NO_OP` only if it `fetches`.
     #[inline(always)]
     pub fn one_sided(&self, fetches: bool) -> Result<Operator> {
-        match self.operator() {
-            Some(Operator::NoOp) if !fetches => Err(error!(Op, "op is MPI_NO_OP, which only calls that fetch allow")),
-            Some(operator) => Ok(operator),
-            None => Err(error!(Op, "op is from MPI_Op_create, but one-sided calls take only predefined operations")),
+        #[cold]
+        fn refuse(op: &Op) -> Error {
+            match op.operator() {
+                Some(_) => error!(Op, "op is MPI_NO_OP, which only calls that fetch allow"),
+                None => error!(Op, "op is from MPI_Op_create, but one-sided calls take only predefined operations"),
+            }
         }
+        self.operator().filter(|&operator| fetches || operator != Operator::NoOp).ok_or_else(|| refuse(self))
     }
 }
 

@@ -64,17 +64,25 @@ fn is_held_here() -> bool {
 /// Takes the lock. It is not reentrant: call out through [`unlocked`].
 #[inline(always)]
 pub fn hold() -> Held {
-    let me = this_thread();
-    if LOCK.owner.load(Relaxed) == me {
+    hold_if_biased().unwrap_or_else(|| {
+        take_mutex(this_thread());
+        Held(PhantomData)
+    })
+}
+
+/// Takes the lock if that costs this thread only plain loads and stores.
+#[inline(always)]
+pub fn hold_if_biased() -> Option<Held> {
+    if LOCK.owner.load(Relaxed) == this_thread() {
         LOCK.owner_inside.store(true, Relaxed);
         compiler_fence(std::sync::atomic::Ordering::SeqCst);
         if !LOCK.shared.load(Acquire) {
-            return Held(PhantomData);
+            return Some(Held(PhantomData));
         }
         LOCK.owner_inside.store(false, Release);
     }
-    take_mutex(me);
-    Held(PhantomData)
+    std::hint::cold_path();
+    None
 }
 
 #[cold]

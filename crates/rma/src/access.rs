@@ -9,6 +9,7 @@ use crate::spot::{self, WIDEST};
 use crate::window::Window;
 use rampion_base::{Result, ensure};
 use rampion_datatype::{Buffer, Datatype, Operator, Reducer};
+use rampion_engine::Direction;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 
@@ -46,7 +47,7 @@ impl Window {
         let target = &self.targets[site.rank];
         let (base, control) = target.direct.get()?;
         let offset = (site.displacement as usize).checked_mul(target.facts.unit)?;
-        let is_plain = site.datatype.is_dense() && site.count.checked_mul(site.datatype.size())? == len;
+        let is_plain = site.datatype.dense_length(site.count)? == len;
         // SAFETY: the offset is within the target's memory, and its control words live as long as the window.
         (is_plain && len <= target.facts.size.checked_sub(offset)?)
             .then(|| unsafe { (base.as_ptr().add(offset), control.as_ref()) })
@@ -54,7 +55,9 @@ impl Window {
 
     #[inline(always)]
     pub fn put(&self, origin: &Buffer, site: Site) -> Result {
-        let Some((target, _)) = self.direct(site, origin.len()) else { return self.route(Action::Put(origin), site) };
+        let Some((target, _)) = self.direct(site, origin.len()) else {
+            return self.route_copy(Direction::Write, origin.clone(), Site { ..site });
+        };
         // SAFETY: the target has the origin's length.
         unsafe { origin.pack(0, target, origin.len()) };
         note_store();
@@ -63,28 +66,45 @@ impl Window {
 
     #[inline(always)]
     pub fn get(&self, origin: &Buffer, site: Site) -> Result {
-        let Some((target, _)) = self.direct(site, origin.len()) else { return self.route(Action::Get(origin), site) };
+        let Some((target, _)) = self.direct(site, origin.len()) else {
+            return self.route_copy(Direction::Read, origin.clone(), Site { ..site });
+        };
         before_load();
         // SAFETY: the target has the origin's length.
         unsafe { origin.unpack(0, target, origin.len()) };
         Ok(())
     }
 
+    /// This and the next take copies, so that their callers' values can stay in registers.
+    #[cold]
+    #[inline(never)]
+    fn route_copy(&self, direction: Direction, origin: Buffer, site: Site) -> Result {
+        self.route(if direction == Direction::Write { Action::Put(&origin) } else { Action::Get(&origin) }, site)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn route_accumulate(&self, origin: Buffer, result: Option<Buffer>, site: Site, operator: Operator) -> Result {
+        let reducer = &spot::reducer(operator, site.datatype)?;
+        self.route(Action::Accumulate { origin: &origin, result: result.as_ref(), operator, reducer }, site)
+    }
+
     /// `result` gets the target's data as it was. With `NoOp`, `origin` is empty.
     #[inline(always)]
     pub fn accumulate(&self, origin: &Buffer, result: Option<&Buffer>, site: Site, operator: Operator) -> Result {
-        let reducer = spot::reducer(operator, site.datatype)?;
         let len = result.map_or(origin.len(), Buffer::len);
         let from = origin.contiguous().filter(|_| origin.len() == len || operator == Operator::NoOp);
-        let (Some((target, control)), Some(from)) = (self.direct(site, len), from) else {
-            return self.route(Action::Accumulate { origin, result, operator, reducer: &reducer }, site);
+        let kernel = Reducer::kernel(operator, site.datatype);
+        let (Some((target, control)), Some(from), Some(kernel)) = (self.direct(site, len), from, kernel) else {
+            return self.route_accumulate(origin.clone(), result.cloned(), Site { ..site }, operator);
         };
+        let from = if origin.is_empty() { target } else { from };
         // On x86, taking the guard drains the store buffer.
         if !cfg!(target_arch = "x86_64") {
             before_load();
         }
         // SAFETY: all three have `len` bytes, which are whole elements of the target's type.
-        unsafe { spot::combine(control, target, len, if origin.is_empty() { target } else { from }, result, &reducer) };
+        unsafe { spot::combine(control, target, len, result, || kernel(from, target, target, len)) };
         note_store();
         Ok(())
     }

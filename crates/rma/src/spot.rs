@@ -43,27 +43,18 @@ pub unsafe fn show(bytes: &[u8]) -> Buffer {
     unsafe { Buffer::from_bytes(bytes.as_ptr().cast_mut(), bytes.len()) }
 }
 
-/// An accumulate on contiguous data.
+/// An accumulate on contiguous data, which `reduce` changes in place.
 ///
 /// # Safety
-/// `target` is valid for `len` bytes, a whole number of units, and so is `origin`. `result` holds as many.
+/// `target` is valid for `len` bytes, and `result` holds as many.
 #[inline(always)]
-pub unsafe fn combine(
-    control: &Control,
-    target: *mut u8,
-    len: usize,
-    origin: *const u8,
-    result: Option<&Buffer>,
-    reducer: &Reducer,
-) {
+pub unsafe fn combine(control: &Control, target: *mut u8, len: usize, result: Option<&Buffer>, reduce: impl FnOnce()) {
     let _guard = control.guard();
-    // SAFETY: as the caller vouches.
-    unsafe {
-        if let Some(result) = result {
-            result.unpack(0, target, len);
-        }
-        reducer.combine(origin, target, target, len);
+    if let Some(result) = result {
+        // SAFETY: as the caller vouches.
+        unsafe { result.unpack(0, target, len) };
     }
+    reduce();
 }
 
 /// Data in a window, whose range has been checked. No method may be given more bytes than it or a buffer holds.
@@ -131,8 +122,9 @@ impl Spot<'_> {
         if let (Some(target), Some(from), None) = (self.data.contiguous(), origin.contiguous(), self.afar)
             && origin.len() == len
         {
+            let target = target.wrapping_add(range.start);
             // SAFETY: the lengths have just been checked.
-            unsafe { combine(self.control, target.add(range.start), len, from, result, reducer) };
+            unsafe { combine(self.control, target, len, result, || reducer.combine(from, target, target, len)) };
             return Ok(());
         }
         let room = len.min(PIECE + unit);

@@ -58,6 +58,16 @@ impl<'a, T: FromC<'a, RawHandle>> FromC<'a, RawData> for Elements<T> {
             address: Address::from_c(RawAddress(raw.address), at)?.get()?,
         })
     }
+
+    #[inline(always)]
+    fn if_usual(raw: RawData, at: At<'a>) -> Option<Self> {
+        let address = Address::if_usual(RawAddress(raw.address), at).filter(|address| !address.in_place())?.pointer;
+        Some(Self {
+            address,
+            count: raw.count.0.try_into().ok()?,
+            datatype: T::if_usual(RawHandle(raw.datatype.0), at)?,
+        })
+    }
 }
 
 impl Later<'_, RawData> {

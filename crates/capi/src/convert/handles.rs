@@ -92,12 +92,15 @@ impl<'a, T: Object> Handle<'a, T> {
         Ok(object)
     }
 
-    /// Frees the handle of a live object that is never shared, if `spent` gives a value.
+    /// Frees the handle of a live object that is never shared, if `empty` says that it has left nothing in it to drop.
     #[inline(always)]
-    pub fn free_if<R>(&self, spent: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        let result = T::table(self.at.held()).free_if(self.at.abi.id(T::KIND, self.value())?, spent)?;
-        self.write(self.at.abi.null(T::KIND));
-        Some(result)
+    pub fn free_if(&self, empty: impl FnOnce(&mut T) -> bool) -> bool {
+        let handle = self.value();
+        let is_freed = crate::abi::is_live(T::KIND, handle) && T::table(self.at.held()).free_if(handle as u32, empty);
+        if is_freed {
+            self.write(self.at.abi.null(T::KIND));
+        }
+        is_freed
     }
 
     /// Whether [`take`](Self::take) would leave the program with no handle to the object. Never so if it is predefined.
@@ -115,6 +118,48 @@ impl<'a, T: Object> Handle<'a, T> {
         self.write(self.at.abi.handle(T::KIND, id));
         Ok(())
     }
+}
+
+impl<T> Handle<'_, Rc<T>>
+where
+    Rc<T>: Object,
+{
+    /// A quicker [`get`](Self::get).
+    #[inline(always)]
+    fn share(&self) -> Result<Rc<T>> {
+        match self.share_if_recent() {
+            Some(object) => Ok(object),
+            None => recall(self.at.abi, self.at.held(), self.at.name, self.value()),
+        }
+    }
+
+    #[inline(always)]
+    fn share_if_recent(&self) -> Option<Rc<T>> {
+        // SAFETY: cloning frees nothing and does not wait.
+        unsafe { self.if_recent(Rc::clone) }
+    }
+
+    /// Lends the object to `visit` if it has been used lately.
+    ///
+    /// # Safety
+    /// `visit` must not free a handle or let go of the lock.
+    #[inline(always)]
+    pub unsafe fn if_recent<R>(&self, visit: impl FnOnce(&Rc<T>) -> R) -> Option<R> {
+        // SAFETY: as the caller vouches.
+        unsafe { Rc::<T>::table(self.at.held()).recent.with(self.at.abi, self.value(), visit) }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn recall<T>(abi: &'static Abi, held: &Held, name: &'static str, handle: i64) -> Result<Rc<T>>
+where
+    Rc<T>: Object,
+{
+    let object = Handle::<Rc<T>>::new(Source::Value(handle), At::new(abi, Some(held), name)).get()?;
+    // SAFETY: the table holds the object, and forgets the handle when it lets go.
+    unsafe { Rc::<T>::table(held).recent.remember(abi, handle, &object) };
+    Ok(object)
 }
 
 /// Puts a predefined object in its table. Any other handle that the table lacks is at fault.
@@ -212,7 +257,12 @@ macro_rules! shared_from {
         {
             #[inline(always)]
             fn from_c(raw: $raw, at: At) -> Result<Self> {
-                Handle::<Self>::from_c(raw, at)?.get()
+                Handle::<Self>::from_c(raw, at)?.share()
+            }
+
+            #[inline(always)]
+            fn if_usual(raw: $raw, at: At) -> Option<Self> {
+                Handle::<Self>::if_usual(raw, at)?.share_if_recent()
             }
         }
 
@@ -223,7 +273,7 @@ macro_rules! shared_from {
             #[inline(always)]
             fn from_c(raw: $raw, at: At) -> Result<Self> {
                 let handle = Handle::<Rc<T>>::from_c(raw, at)?;
-                (!handle.is_null()).then(|| handle.get()).transpose()
+                (!handle.is_null()).then(|| handle.share()).transpose()
             }
         }
     )*};

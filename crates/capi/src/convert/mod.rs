@@ -20,6 +20,12 @@ use rampion_os::lock::Held;
 
 pub trait FromC<'a, Raw>: Sized {
     fn from_c(raw: Raw, at: At<'a>) -> Result<Self>;
+
+    /// The same value, if it can be had in a few instructions. A hot call that gets none starts again in its general form.
+    #[inline(always)]
+    fn if_usual(raw: Raw, at: At<'a>) -> Option<Self> {
+        Self::from_c(raw, at).ok()
+    }
 }
 
 pub trait ToC<Place> {

@@ -14,7 +14,7 @@ use crate::predefined::{Class, Predefined, Scalar};
 use crate::wide::{LongDouble, Quad};
 
 /// Has the contract of [`Reducer::combine`](super::Reducer::combine).
-pub(super) type Kernel = unsafe fn(*const u8, *const u8, *mut u8, usize);
+pub type Kernel = unsafe fn(*const u8, *const u8, *mut u8, usize);
 
 trait Operation<T> {
     fn apply(a: T, b: T) -> T;
@@ -195,10 +195,9 @@ const fn locate<V: Copy + PartialOrd, I: Copy + PartialOrd>(operator: Operator) 
     Some(if matches!(operator, Operator::Minloc) { each::<Minloc, Pair<V, I>> } else { each::<Maxloc, Pair<V, I>> })
 }
 
-/// The kernel for an operation on a named type, and the size of that type.
-#[inline]
-pub(super) fn find(operator: Operator, named: Predefined) -> Option<(Kernel, usize)> {
-    Some((TABLE[named as usize][operator as usize]?, crate::Datatype::predefined(named).size()))
+#[inline(always)]
+pub(super) fn find(operator: Operator, named: Predefined) -> Option<Kernel> {
+    TABLE[named as usize][operator as usize]
 }
 
 static TABLE: [[Option<Kernel>; Operator::ALL.len()]; Predefined::ALL.len()] = {

@@ -10,7 +10,8 @@ use rampion_base::{Error, Result, error};
 
 use crate::Datatype;
 use crate::signature::Content;
-use kernels::{Kernel, Pairs};
+pub use kernels::Kernel;
+use kernels::Pairs;
 use user::User;
 pub use user::UserFunction;
 
@@ -76,11 +77,17 @@ impl Reducer {
     #[inline]
     pub fn predefined(operator: Operator, datatype: &Datatype) -> Result<Self> {
         if let Some(named) = datatype.basic()
-            && let Some((kernel, unit)) = kernels::find(operator, named)
+            && let Some(kernel) = kernels::find(operator, named)
         {
-            return Ok(Self { unit, method: Method::Kernel(operator, kernel) });
+            return Ok(Self { unit: Datatype::predefined(named).size(), method: Method::Kernel(operator, kernel) });
         }
         Self::unusual(operator, datatype)
+    }
+
+    /// The loop that [`predefined`](Self::predefined) would bind, in the usual case that it is all that is needed.
+    #[inline(always)]
+    pub fn kernel(operator: Operator, datatype: &Datatype) -> Option<Kernel> {
+        kernels::find(operator, datatype.basic()?)
     }
 
     fn unusual(operator: Operator, datatype: &Datatype) -> Result<Self> {

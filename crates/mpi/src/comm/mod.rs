@@ -22,6 +22,10 @@ use std::rc::Rc;
 pub struct Comm {
     engine: &'static Engine,
     team: Rc<Team>,
+    /// The team's context, rank and targets, which every message needs, one load nearer.
+    context: Context,
+    rank: usize,
+    addressees: Members,
     process: &'static Process,
     /// `None` is `MPI_ERRORS_ARE_FATAL`.
     errhandler: RefCell<Option<Rc<Errhandler>>>,
@@ -71,6 +75,9 @@ impl Comm {
         guests_of(process, &team).for_each(|guest| process.engine().tie(process.job(), guest));
         let comm = Rc::new(Self {
             engine: process.engine(),
+            context: Context(team.context()),
+            rank: team.rank(),
+            addressees: team.targets().clone(),
             team,
             process,
             errhandler: RefCell::default(),
@@ -106,12 +113,12 @@ impl Comm {
 
     #[inline(always)]
     pub fn context(&self) -> Context {
-        Context(self.team.context())
+        self.context
     }
 
     #[inline(always)]
     pub fn rank(&self) -> usize {
-        self.team.rank()
+        self.rank
     }
 
     #[inline(always)]
@@ -122,7 +129,7 @@ impl Comm {
     /// Those whom a source or a destination names: the remote group, if there is one.
     #[inline(always)]
     pub fn addressees(&self) -> &Members {
-        self.team.targets()
+        &self.addressees
     }
 
     #[inline]

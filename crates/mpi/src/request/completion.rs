@@ -16,10 +16,10 @@ pub trait Requests {
     /// Leaves a null request in its place.
     fn take(&self, index: usize) -> Result<Request>;
 
-    /// A short cut for the usual case: calls [`Request::retire`], and if that gives a status, empties the place.
+    /// A short cut for the usual case: calls [`Request::retire`], and if that works, empties the place.
     #[inline(always)]
-    fn retire(&self, _index: usize) -> Option<Status> {
-        None
+    fn retire(&self, _index: usize, _report: impl FnOnce(&Status)) -> bool {
+        false
     }
 }
 
@@ -64,7 +64,8 @@ fn settled(requests: &impl Requests, index: usize) -> Option<Result<State>> {
 
 #[inline(always)]
 fn conclude(requests: &impl Requests, index: usize, collect: Collect) -> Result<Completion> {
-    if let Some(status) = retire(requests, index, collect) {
+    let mut status = Status::EMPTY;
+    if collect == Collect::Yes && requests.retire(index, |found| status = Status { ..*found }) {
         return Ok(Completion::of(status));
     }
     match (collect, requests.with(index, Request::share)?.flatten()) {
@@ -90,7 +91,8 @@ pub fn one(
     })
 }
 
-/// Reports every request, in order, or if a test finds some pending, none. Gives whether it reported.
+/// Reports every request, in order, or if a test finds some pending, none. Gives whether it reported. `report` must not
+/// use a request or the engine, unless it is told of a failure.
 ///
 /// After a failure, what is still pending may never complete, so it is reported as `MPI_ERR_PENDING` and kept.
 #[inline(always)]
@@ -119,8 +121,13 @@ pub fn all(
     }
     let mut has_failed = false;
     for index in 0..requests.count() {
-        if let Some(status) = retire(requests, index, collect) {
-            report(index, Completion::of(status));
+        if collect == Collect::Yes
+            && requests.retire(
+                index,
+                #[inline(always)]
+                |status| report(index, Completion::of(*status)),
+            )
+        {
             continue;
         }
         let completion = await_one_of_all(engine, requests, index, collect, has_failed)?;
@@ -144,11 +151,6 @@ fn await_one_of_all(
         State::Inactive => Completion::of(Status::EMPTY),
         State::Pending => left_pending(),
     })
-}
-
-#[inline(always)]
-fn retire(requests: &impl Requests, index: usize, collect: Collect) -> Option<Status> {
-    if collect == Collect::Yes { requests.retire(index) } else { None }
 }
 
 #[cold]

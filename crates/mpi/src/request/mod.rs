@@ -21,17 +21,11 @@ pub type Owner = Rc<dyn Any>;
 pub struct Request(Unspilled<Kind>);
 
 /// A request with no kind is done, and has nothing to report.
+#[repr(u32)]
 enum Kind {
     FromNobody,
-    Running(Running),
+    Running { ticket: Ticket, engine: &'static Engine, owner: Option<Owner> },
     Shared(Rc<dyn Activity>),
-}
-
-struct Running {
-    engine: &'static Engine,
-    /// Gone only while the request is being consumed.
-    ticket: Option<Ticket>,
-    owner: Option<Owner>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,24 +99,17 @@ pub trait Activity: Any {
     }
 }
 
-impl Running {
-    #[inline(always)]
-    fn ticket(&self) -> &Ticket {
-        self.ticket.as_ref().expect("a request has its ticket until it is consumed")
-    }
-
-    #[inline(always)]
-    fn finish(mut self) -> Completion {
-        let ticket = self.ticket.take().expect("a request is consumed once");
-        Completion::new(self.engine.finish(ticket), &self.owner)
-    }
-}
-
-impl Drop for Running {
+impl Drop for Request {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
-            self.engine.detach(ticket);
+        #[inline(never)]
+        fn dispose(kind: Kind) {
+            if let Kind::Running { ticket, engine, .. } = kind {
+                engine.detach(ticket);
+            }
+        }
+        if let Some(kind) = self.0.take() {
+            dispose(kind);
         }
     }
 }
@@ -136,23 +123,26 @@ impl Comm {
 }
 
 impl Request {
-    /// If this is a plain request that has succeeded, gives its status and leaves nothing in it but to be dropped.
+    /// If this is a plain request that has succeeded, reports its status and leaves nothing in it that needs dropping.
     #[inline(always)]
-    pub fn retire(&mut self) -> Option<Status> {
-        match &mut *self.0 {
-            None => Some(Status::EMPTY),
-            Some(Kind::Running(running)) => {
-                let status = running.engine.finish_if_sound(&mut running.ticket)?;
-                *self.0 = None;
-                Some(status)
+    pub fn retire(&mut self, report: impl FnOnce(&Status)) -> bool {
+        match &*self.0 {
+            None => report(&Status::EMPTY),
+            Some(Kind::Running { .. }) => {
+                let Some(Kind::Running { ticket, engine, owner }) = self.0.take() else { unreachable!() };
+                if let Err(ticket) = engine.finish_if_sound(ticket, report) {
+                    std::mem::forget(std::mem::replace(self, Self::new(engine, ticket, owner)));
+                    return false;
+                }
             }
-            Some(_) => None,
+            Some(_) => return false,
         }
+        true
     }
 
     #[inline(always)]
     pub fn new(engine: &'static Engine, ticket: Ticket, owner: Option<Owner>) -> Self {
-        Self(Unspilled::new(Some(Kind::Running(Running { engine, ticket: Some(ticket), owner }))))
+        Self(Unspilled::new(Some(Kind::Running { ticket, engine, owner })))
     }
 
     /// For an operation that was complete at once.
@@ -194,7 +184,7 @@ impl Request {
     pub fn owner(&self) -> Option<Owner> {
         match &*self.0 {
             None | Some(Kind::FromNobody) => None,
-            Some(Kind::Running(running)) => running.owner.clone(),
+            Some(Kind::Running { owner, .. }) => owner.clone(),
             Some(Kind::Shared(activity)) => activity.owner(),
         }
     }
@@ -203,7 +193,7 @@ impl Request {
     #[inline(always)]
     pub fn state(&self) -> State {
         match &*self.0 {
-            Some(Kind::Running(running)) if !running.engine.is_done(running.ticket()) => State::Pending,
+            Some(Kind::Running { ticket, engine, .. }) if !engine.is_done(ticket) => State::Pending,
             Some(Kind::Shared(activity)) => activity.state(),
             _ => State::Done,
         }
@@ -219,7 +209,7 @@ impl Request {
         match &*self.0 {
             None => Completion::of(Status::EMPTY),
             Some(Kind::FromNobody) => Completion::of(FROM_NOBODY),
-            Some(Kind::Running(running)) => Completion::new(running.engine.outcome(running.ticket()), &running.owner),
+            Some(Kind::Running { ticket, engine, owner }) => Completion::new(engine.outcome(ticket), owner),
             Some(Kind::Shared(activity)) => activity.peek(),
         }
     }
@@ -230,7 +220,7 @@ impl Request {
         match self.0.take() {
             None => Completion::of(Status::EMPTY),
             Some(Kind::FromNobody) => Completion::of(FROM_NOBODY),
-            Some(Kind::Running(running)) => running.finish(),
+            Some(Kind::Running { ticket, engine, owner }) => Completion::new(engine.finish(ticket), &owner),
             Some(Kind::Shared(activity)) => activity.finish(),
         }
     }
@@ -254,10 +244,10 @@ impl Request {
     pub fn cancel(&self) -> Result {
         match &*self.0 {
             None | Some(Kind::FromNobody) => {}
-            Some(Kind::Running(running)) => {
-                running.engine.cancel(running.ticket());
+            Some(Kind::Running { ticket, engine, .. }) => {
+                engine.cancel(ticket);
                 // A send to oneself is settled here: programs test it once, and receive it if it was not cancelled.
-                while !running.engine.is_done(running.ticket()) && running.engine.progress() {}
+                while !engine.is_done(ticket) && engine.progress() {}
             }
             Some(Kind::Shared(activity)) => activity.cancel()?,
         }
@@ -265,8 +255,8 @@ impl Request {
     }
 
     /// `MPI_Request_free`.
-    pub fn free(mut self) -> Result {
-        match self.0.take() {
+    pub fn free(self) -> Result {
+        match &*self.0 {
             Some(Kind::Shared(activity)) => activity.free(),
             _ => Ok(()),
         }

@@ -2,11 +2,12 @@
 //! follows the peers that are talking and not the size of the host.
 
 use super::outbox::Outbox;
-use super::ring::{Consumer, SLOTS};
-use super::segment::Segment;
-use super::slot::{self, Piece};
+use super::ring::{Body, Consumer, SLOTS};
+use super::segment::{Desk, Lane, Mapped, Pool, Segment};
+use super::slot::{self, Piece, Pooled};
 use crate::bell::News;
 use crate::contract::{Appetite, Peer, Sink};
+use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const MAX_WATCHED: usize = 16;
@@ -17,15 +18,85 @@ const POLLS_PER_REVIEW: u32 = 1024;
 
 struct Inlet {
     peer: Peer,
+    lane: Mapped<Lane>,
+    /// The sender's.
+    desk: Mapped<Desk>,
+    pool: Mapped<Pool>,
     consumer: Consumer,
     watched: bool,
     /// Whether anything came since the last review.
     active: bool,
 }
 
+impl Inlet {
+    #[inline(always)]
+    fn has_news(&self) -> bool {
+        self.consumer.peek(&self.lane.ring).is_some()
+    }
+
+    /// Delivers a ring's worth at most.
+    #[inline(never)]
+    fn drain(&mut self, sink: &mut impl Sink) -> Appetite {
+        let (ring, end, mut appetite) = (&self.lane.ring, self.consumer.consumed() + SLOTS, Appetite::More);
+        while let Some((first_word, body)) = self.consumer.peek(ring) {
+            let bytes;
+            (appetite, bytes) = match slot::read(first_word, body) {
+                (Some(header), Piece::Inline(bytes)) => (sink.begin(self.peer, header, bytes.len(), bytes), 0),
+                _ => self.deliver_any(first_word, body, sink),
+            };
+            self.consumer.pop();
+            if appetite == Appetite::Enough || self.consumer.consumed() == end {
+                break;
+            }
+            if bytes >= BYTES_PER_RELEASE || self.consumer.consumed().is_multiple_of(SLOTS_PER_RELEASE) {
+                self.release();
+            }
+        }
+        self.active = true;
+        self.release();
+        appetite
+    }
+
+    /// Also returns the length of the piece.
+    #[inline(never)]
+    fn deliver_any(&self, first_word: u64, body: &Body, sink: &mut impl Sink) -> (Appetite, usize) {
+        let (header, piece) = slot::read(first_word, body);
+        let (length, bytes) = match piece {
+            Piece::Inline(bytes) => (bytes.len(), bytes),
+            Piece::Pooled(Pooled { frame_length, offset, len }) => {
+                // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `release`.
+                (frame_length, unsafe { std::slice::from_raw_parts(self.pool.at(offset, len), len) })
+            }
+        };
+        let appetite = match header {
+            Some(header) => sink.begin(self.peer, header, length, bytes),
+            None => sink.resume(self.peer, bytes),
+        };
+        (appetite, bytes.len())
+    }
+
+    #[inline(always)]
+    fn release(&self) {
+        self.consumer.release(&self.lane.ring);
+        self.desk.bell.0.ring(News::Space);
+    }
+
+    /// For a lane that the next poll will not look at. Returns whether anything was delivered.
+    fn drain_fully(&mut self, sink: &mut impl Sink) -> bool {
+        let had_news = self.has_news();
+        (0..SLOTS).all(|_| self.has_news() && self.drain(sink) == Appetite::Enough);
+        had_news
+    }
+
+    fn set_watched(&mut self, watched: bool) {
+        self.watched = watched;
+        self.lane.watched.0.store(watched.into(), Relaxed);
+    }
+}
+
 pub struct Inbox {
-    me: usize,
-    inlets: Vec<Inlet>,
+    desk: Mapped<Desk>,
+    inlets: Box<[Inlet]>,
     watched: Vec<usize>,
     /// Lanes that are no longer watched, but that a sender may have written while it still thought so.
     cooling: Vec<usize>,
@@ -35,126 +106,80 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(me: usize, peers: impl Iterator<Item = Peer>) -> Self {
-        let inlet = |peer| Inlet { peer, consumer: Consumer::default(), watched: false, active: false };
-        Self { me, inlets: peers.map(inlet).collect(), watched: Vec::new(), cooling: Vec::new(), turn: 0, polls: 0 }
+    pub fn new(segment: &Rc<Segment>, me: usize, peers: impl Iterator<Item = Peer>) -> Self {
+        let inlet = |(from, peer)| Inlet {
+            peer,
+            lane: segment.lane(from, me),
+            desk: segment.desk(from),
+            pool: segment.pool(from),
+            consumer: Consumer::default(),
+            watched: false,
+            active: false,
+        };
+        let inlets = peers.enumerate().map(inlet).collect();
+        Self { desk: segment.desk(me), inlets, watched: Vec::new(), cooling: Vec::new(), turn: 0, polls: 0 }
     }
 
     /// Returns whether anything was delivered.
     #[inline(always)]
-    pub fn poll(&mut self, segment: &Segment, outbox: &Outbox, sink: &mut impl Sink) -> bool {
-        let knocks = &segment.desk(self.me).knocks.0[..segment.ranks().div_ceil(64)];
+    pub fn poll(&mut self, outbox: &Outbox, sink: &mut impl Sink) -> bool {
+        let knocks = &self.desk.knocks.0[..self.inlets.len().div_ceil(64)];
         let mut delivered = false;
         self.polls = self.polls.wrapping_add(1);
         if knocks.iter().any(|word| word.load(Relaxed) != 0) {
-            delivered |= self.answer_knocks(segment, sink);
+            delivered |= self.answer_knocks(sink);
         }
         if self.polls.is_multiple_of(POLLS_PER_REVIEW) {
-            delivered |= self.review(segment, sink);
+            delivered |= self.review(sink);
         }
         for _ in 0..self.watched.len() {
             self.turn = if self.turn + 1 < self.watched.len() { self.turn + 1 } else { 0 };
-            match self.drain(segment, self.watched[self.turn], sink) {
-                Some(Appetite::Enough) => {
-                    outbox.expect_answer(segment, self.watched[self.turn]);
-                    return true;
+            let from = self.watched[self.turn];
+            if self.inlets[from].has_news() {
+                delivered = true;
+                if self.inlets[from].drain(sink) == Appetite::Enough {
+                    outbox.expect_answer(from);
+                    break;
                 }
-                Some(Appetite::More) => delivered = true,
-                None => {}
-            }
-        }
-        delivered
-    }
-
-    /// Delivers a ring's worth at most. Returns nothing if the lane was empty.
-    #[inline(always)]
-    fn drain(&mut self, segment: &Segment, from: usize, sink: &mut impl Sink) -> Option<Appetite> {
-        let (ring, inlet) = (&segment.lane(from, self.me).ring, &mut self.inlets[from]);
-        let mut appetite = None;
-        for count in 1..=SLOTS {
-            let Some(line) = inlet.consumer.peek(ring) else { break };
-            let (header, piece) = slot::decode(line);
-            let (length, bytes) = match piece {
-                Piece::Inline { ref words, len } => (len, &bytemuck::bytes_of(words)[..len]),
-                Piece::Pooled { frame_length, offset, len } => {
-                    // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `release`.
-                    (frame_length, unsafe { std::slice::from_raw_parts(segment.pool(from, offset, len), len) })
-                }
-            };
-            appetite = Some(match header {
-                Some(header) => sink.begin(inlet.peer, header, length, bytes),
-                None => sink.resume(inlet.peer, bytes),
-            });
-            inlet.consumer.pop();
-            if appetite == Some(Appetite::Enough) {
-                break;
-            }
-            if bytes.len() >= BYTES_PER_RELEASE || count % SLOTS_PER_RELEASE == 0 {
-                inlet.consumer.release(ring);
-                segment.desk(from).bell.0.ring(News::Space);
-            }
-        }
-        if appetite.is_some() {
-            inlet.active = true;
-            inlet.consumer.release(ring);
-            segment.desk(from).bell.0.ring(News::Space);
-        }
-        appetite
-    }
-
-    /// For a lane that the next poll will not look at.
-    #[inline(never)]
-    fn drain_fully(&mut self, segment: &Segment, from: usize, sink: &mut impl Sink) -> bool {
-        let mut delivered = false;
-        for _ in 0..SLOTS {
-            let Some(appetite) = self.drain(segment, from, sink) else { break };
-            delivered = true;
-            if appetite == Appetite::More {
-                break;
             }
         }
         delivered
     }
 
     #[cold]
-    fn answer_knocks(&mut self, segment: &Segment, sink: &mut impl Sink) -> bool {
+    fn answer_knocks(&mut self, sink: &mut impl Sink) -> bool {
         let mut delivered = false;
-        for (index, word) in segment.desk(self.me).knocks.0[..segment.ranks().div_ceil(64)].iter().enumerate() {
+        for (index, word) in self.desk.knocks.0[..self.inlets.len().div_ceil(64)].iter().enumerate() {
             let mut knocks = if word.load(Relaxed) == 0 { 0 } else { word.swap(0, Acquire) };
             while knocks != 0 {
                 let from = index * 64 + knocks.trailing_zeros() as usize;
                 knocks &= knocks - 1;
                 if !self.inlets[from].watched && self.watched.len() < MAX_WATCHED {
-                    self.set_watched(segment, from, true);
+                    self.inlets[from].set_watched(true);
                     self.watched.push(from);
                 }
-                delivered |= self.drain_fully(segment, from, sink);
+                delivered |= self.inlets[from].drain_fully(sink);
             }
         }
         delivered
     }
 
-    fn set_watched(&mut self, segment: &Segment, from: usize, watched: bool) {
-        self.inlets[from].watched = watched;
-        segment.lane(from, self.me).watched.0.store(watched.into(), Relaxed);
-    }
-
     /// Makes room among the watched lanes once they are many, and catches what slipped past when it last did.
     #[cold]
-    pub fn review(&mut self, segment: &Segment, sink: &mut impl Sink) -> bool {
+    pub fn review(&mut self, sink: &mut impl Sink) -> bool {
         let mut delivered = false;
-        for index in 0..self.cooling.len() {
-            delivered |= self.drain_fully(segment, self.cooling[index], sink);
+        for &from in &self.cooling {
+            delivered |= self.inlets[from].drain_fully(sink);
         }
         for index in (0..self.watched.len()).rev() {
             let from = self.watched[index];
             if !std::mem::take(&mut self.inlets[from].active) && self.watched.len() > MAX_WATCHED / 2 {
-                self.set_watched(segment, from, false);
+                self.inlets[from].set_watched(false);
                 self.watched.swap_remove(index);
                 if !self.cooling.contains(&from) {
                     self.cooling.push(from);
                 }
-                delivered |= self.drain_fully(segment, from, sink);
+                delivered |= self.inlets[from].drain_fully(sink);
             }
         }
         delivered

@@ -24,7 +24,6 @@ use std::rc::Rc;
 
 pub struct Shm {
     neighbours: Rc<Neighbours>,
-    segment: Rc<Segment>,
     outbox: Outbox,
     inbox: Inbox,
 }
@@ -32,9 +31,9 @@ pub struct Shm {
 impl Shm {
     /// Joins `peers`, which are in order and all open the same `file`, as the one at index `me`.
     pub fn open(file: OwnedFd, peers: Vec<Peer>, me: usize, crowded: bool) -> Result<Self> {
-        let (outbox, inbox) = (Outbox::new(me, peers.len(), crowded), Inbox::new(me, peers.iter().copied()));
         let neighbours = Rc::new(Neighbours::new(Segment::map(file, peers.len())?, me, peers, crowded));
-        Ok(Self { segment: neighbours.segment.clone(), neighbours, outbox, inbox })
+        let inbox = Inbox::new(&neighbours.segment, me, neighbours.all().map(|(peer, _)| peer));
+        Ok(Self { outbox: Outbox::new(&neighbours.segment, me, crowded), inbox, neighbours })
     }
 
     /// For a rank that shares memory with nobody, but still has a doorbell and sends to itself.
@@ -50,19 +49,19 @@ impl Shm {
 
     #[inline(always)]
     pub(crate) fn send(&mut self, to: Neighbour, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
-        self.outbox.send(&self.segment, to.0, header, payload, cursor)
+        self.outbox.send(to.0, header, payload, cursor)
     }
 
     #[inline(always)]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.inbox.poll(&self.segment, &self.outbox, sink)
+        self.inbox.poll(&self.outbox, sink)
     }
 
     pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {
-        self.outbox.is_far(&self.segment, other.0)
+        self.outbox.is_far(other.0)
     }
 
     pub(crate) fn poll_before_sleep(&mut self, sink: &mut impl Sink) -> bool {
-        self.inbox.review(&self.segment, sink)
+        self.inbox.review(sink)
     }
 }

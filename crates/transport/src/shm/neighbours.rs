@@ -46,6 +46,9 @@ pub struct Neighbours {
     crowded: bool,
     /// Sorted.
     peers: Vec<Peer>,
+    /// How the peers start: with so many consecutive ones.
+    first: Peer,
+    consecutive: u32,
     heaps: Rc<Heaps>,
     /// Whether the kernel copies to and from each rank, once that has been tried.
     reachable: Vec<Cell<Option<bool>>>,
@@ -58,7 +61,7 @@ pub struct Neighbours {
 impl Neighbours {
     pub(super) fn new(segment: Segment, me: usize, peers: Vec<Peer>, crowded: bool) -> Self {
         let cookie = Box::new(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), me));
-        let identity = &segment.desk(me).identity.0;
+        let identity = &segment.desks()[me].identity.0;
         identity.cookie.store(*cookie, Relaxed);
         identity.cookie_address.store(std::ptr::from_ref(&*cookie).expose_provenance() as u64, Relaxed);
         identity.pid.store(std::process::id(), Release);
@@ -68,6 +71,8 @@ impl Neighbours {
             segment,
             me,
             crowded,
+            first: peers[0],
+            consecutive: (peers[0].0..).zip(&peers).take_while(|(next, peer)| peer.0 == *next).count() as u32,
             peers,
             heaps,
             reachable,
@@ -80,10 +85,15 @@ impl Neighbours {
     #[inline(always)]
     pub fn find(&self, peer: Peer) -> Option<Neighbour> {
         // Most hosts hold consecutive ranks.
-        let guess = peer.0.wrapping_sub(self.peers[0].0) as usize;
-        if self.peers.get(guess) == Some(&peer) {
-            return Some(Neighbour(guess));
+        let offset = peer.0.wrapping_sub(self.first.0);
+        if offset < self.consecutive {
+            return Some(Neighbour(offset as usize));
         }
+        self.search(peer)
+    }
+
+    #[inline(never)]
+    fn search(&self, peer: Peer) -> Option<Neighbour> {
         self.peers.binary_search(&peer).ok().map(Neighbour)
     }
 
@@ -112,7 +122,7 @@ impl Neighbours {
     /// This rank's own doorbell.
     #[inline]
     pub fn bell(&self) -> &Bell {
-        &self.segment.desk(self.me).bell.0
+        &self.segment.desks()[self.me].bell.0
     }
 
     /// Wakes those of `ranks` that sleep. Call it after a store to shared memory that they may be waiting for.
@@ -122,7 +132,7 @@ impl Neighbours {
         if self.crowded {
             fence(SeqCst);
         }
-        ranks.into_iter().for_each(|rank| self.segment.desk(rank.0).bell.0.ring(News::Arrival));
+        ranks.into_iter().for_each(|rank| self.segment.desks()[rank.0].bell.0.ring(News::Arrival));
     }
 
     /// How often [`wake`](Self::wake) has been called, which shows whether this rank is doing anything to others.
@@ -150,7 +160,7 @@ impl Neighbours {
         if let Some(known) = self.reachable[owner.0].get() {
             return known;
         }
-        let identity = &self.segment.desk(owner.0).identity.0;
+        let identity = &self.segment.desks()[owner.0].identity.0;
         let (pid, mut cookie) = (identity.pid.load(Acquire), 0u64);
         let (here, there) = ((&raw mut cookie).cast(), identity.cookie_address.load(Relaxed));
         // SAFETY: a read into `cookie`, of its own size.
@@ -188,7 +198,7 @@ impl Neighbours {
         }
         let start = local.contiguous().filter(|_| self.reaches(owner));
         let start = start.ok_or_else(|| rampion_base::error!(Other, "cross-memory copy is not available"))?;
-        let pid = self.segment.desk(owner.0).identity.0.pid.load(Relaxed);
+        let pid = self.segment.desks()[owner.0].identity.0.pid.load(Relaxed);
         // SAFETY: the local range is inside the buffer, and the caller vouches for a write.
         unsafe { cross_memory::copy(direction, pid, start.add(offset), place.0, len) }
             .or_fail(ErrorClass::Other, "cross-memory copy failed")
@@ -205,7 +215,7 @@ impl Neighbours {
         local: *mut u8,
         runs: impl Iterator<Item = (*mut u8, usize)>,
     ) -> Result {
-        let pid = self.segment.desk(owner.0).identity.0.pid.load(Relaxed);
+        let pid = self.segment.desks()[owner.0].identity.0.pid.load(Relaxed);
         // SAFETY: as the caller vouches.
         unsafe { cross_memory::copy_runs(direction, pid, local, runs) }
             .or_fail(ErrorClass::Other, "cross-memory copy failed")
@@ -213,39 +223,39 @@ impl Neighbours {
 
     /// Says whether this rank will answer about its offers at once.
     pub fn set_attentive(&self, attentive: bool) {
-        self.segment.desk(self.me).attentive.0.store(attentive.into(), Relaxed);
+        self.segment.desks()[self.me].attentive.0.store(attentive.into(), Relaxed);
     }
 
     pub fn is_attentive(&self, rank: Neighbour) -> bool {
-        self.segment.desk(rank.0).attentive.0.load(Relaxed) != 0
+        self.segment.desks()[rank.0].attentive.0.load(Relaxed) != 0
     }
 
     /// Opens a piece of work to whoever takes it first, this rank included, and returns its number.
     pub fn invite(&self) -> u64 {
         self.invitations.set(self.invitations.get() + 1);
-        self.segment.desk(self.me).invitation.0.store(self.invitations.get(), Release);
+        self.segment.desks()[self.me].invitation.0.store(self.invitations.get(), Release);
         self.invitations.get()
     }
 
     /// Returns true to one caller only.
     pub fn take_invitation(&self, host: Neighbour, number: u64) -> bool {
-        self.segment.desk(host.0).invitation.0.compare_exchange(number, 0, Relaxed, Relaxed).is_ok()
+        self.segment.desks()[host.0].invitation.0.compare_exchange(number, 0, Relaxed, Relaxed).is_ok()
     }
 
     /// What to tell a reader along with a place, so that it can ask whether the place was `still_lent`.
     pub fn epoch(&self) -> u64 {
-        self.segment.desk(self.me).epoch.0.load(Relaxed)
+        self.segment.desks()[self.me].epoch.0.load(Relaxed)
     }
 
     /// Whether a read of `owner`'s memory that has just ended was in time.
     pub fn still_lent(&self, owner: Neighbour, epoch: u64, term: Term) -> bool {
         fence(Acquire);
-        (self.segment.desk(owner.0).epoch.0.load(Relaxed) ^ epoch) & term as u64 == 0
+        (self.segment.desks()[owner.0].epoch.0.load(Relaxed) ^ epoch) & term as u64 == 0
     }
 
     /// Takes back all memory lent so far for this term, and perhaps more.
     pub fn take_back(&self, term: Term) {
-        self.segment.desk(self.me).epoch.0.fetch_add(1 << (term as u64).trailing_zeros(), Relaxed);
+        self.segment.desks()[self.me].epoch.0.fetch_add(1 << (term as u64).trailing_zeros(), Relaxed);
         fence(SeqCst);
     }
 }

@@ -5,14 +5,16 @@
 
 use super::distance::Distance;
 use super::ring::Producer;
-use super::segment::{Lane, POOL_BYTES, Segment};
-use super::slot::{self, Inline, Piece};
+use super::segment::{Desk, Lane, Mapped, POOL_BYTES, Pool, Segment};
+use super::slot::{self, Pooled};
 use crate::bell::News;
 use crate::contract::{Cursor, Header, SHORT, Sent};
 use crate::sync::fence;
 use rampion_datatype::Buffer;
 use rampion_os::memory::prefetch_for_write;
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 const CHUNK_BYTES: usize = 32 << 10;
@@ -24,221 +26,189 @@ const RESTING_CHUNKS: usize = 24;
 
 struct Chunk {
     start: usize,
-    /// The chunk is free once the receiver has consumed this many slots.
+    /// The chunk is free once the receiver has consumed this many slots. For the chunk in use, it may be out of date.
     busy_until: u64,
 }
 
-#[derive(Default)]
 struct Outlet {
+    lane: Mapped<Lane>,
+    desk: Mapped<Desk>,
     producer: Producer,
-    /// Oldest first. The last has `room` bytes left.
+    /// Oldest first.
     chunks: VecDeque<Chunk>,
-    room: usize,
+    /// What is left of the last chunk.
+    room: Range<usize>,
     distance: Distance,
 }
 
 pub struct Outbox {
     me: usize,
     crowded: bool,
-    outlets: Vec<Outlet>,
+    pool: Mapped<Pool>,
+    outlets: Box<[Outlet]>,
     /// Oldest first.
     freed_chunks: VecDeque<usize>,
     /// Where the part of the pool that has never been used starts.
     untouched: usize,
 }
 
+impl Outlet {
+    /// Hands over the slot that has just been written.
+    #[inline(always)]
+    fn publish(&mut self, first_word: u64, me: usize, crowded: bool) {
+        self.producer.push(&self.lane.ring, first_word);
+        if self.lane.watched.0.load(Relaxed) == 0 {
+            std::hint::cold_path();
+            self.desk.knocks.0[me / 64].fetch_or(1 << (me % 64), Release);
+        }
+        if crowded {
+            fence(SeqCst);
+        }
+        self.desk.bell.0.ring(News::Arrival);
+    }
+
+    fn seal_chunk(&mut self) {
+        if let Some(chunk) = self.chunks.back_mut() {
+            chunk.busy_until = self.producer.produced();
+        }
+    }
+}
+
 impl Outbox {
-    pub fn new(me: usize, ranks: usize, crowded: bool) -> Self {
-        let outlets = std::iter::repeat_with(Outlet::default).take(ranks).collect();
-        Self { me, crowded, outlets, freed_chunks: VecDeque::new(), untouched: 0 }
+    pub fn new(segment: &Rc<Segment>, me: usize, crowded: bool) -> Self {
+        let outlet = |to| Outlet {
+            lane: segment.lane(me, to),
+            desk: segment.desk(to),
+            producer: Producer::default(),
+            chunks: VecDeque::new(),
+            room: 0..0,
+            distance: Distance::default(),
+        };
+        let outlets = (0..segment.ranks()).map(outlet).collect();
+        Self { me, crowded, pool: segment.pool(me), outlets, freed_chunks: VecDeque::new(), untouched: 0 }
     }
 
     #[inline(always)]
-    pub fn send(&mut self, segment: &Segment, to: usize, header: &Header, payload: &Buffer, at: &mut Cursor) -> Sent {
-        let len = payload.len();
-        if len > SHORT {
-            // Copies, so that the caller's values can stay in registers for the other case.
-            let mut cursor = *at;
-            let sent = self.send_pieces(segment, to, &{ *header }, &payload.clone(), &mut cursor);
-            *at = cursor;
-            return sent;
+    pub fn send(&mut self, to: usize, header: &Header, payload: &Buffer, at: &mut Cursor) -> Sent {
+        if payload.len() > SHORT {
+            return self.send_pieces(to, header, payload, at);
         }
-        let (lane, producer) = (segment.lane(self.me, to), &mut self.outlets[to].producer);
-        if !producer.has_room(&lane.ring) {
-            return Sent::Retry;
-        }
-        producer.push(&lane.ring, slot::encode(Some(header), inline_piece(payload, 0, len)));
-        self.announce(segment, lane, to);
+        let outlet = &mut self.outlets[to];
+        let Some(body) = outlet.producer.vacancy(&outlet.lane.ring) else { return Sent::Retry };
+        let first_word = slot::write_inline(body, Some(header), payload, 0, payload.len());
+        outlet.publish(first_word, self.me, self.crowded);
         Sent::Done
     }
 
     /// The cursor is zero until the header has gone, and then one more than the bytes that have.
-    #[inline(never)]
-    fn send_pieces(
-        &mut self,
-        segment: &Segment,
-        to: usize,
-        header: &Header,
-        payload: &Buffer,
-        at: &mut Cursor,
-    ) -> Sent {
-        let (lane, frame_length) = (segment.lane(self.me, to), payload.len());
-        let far = self.outlets[to].distance.is_far();
+    #[inline(always)]
+    fn send_pieces(&mut self, to: usize, header: &Header, payload: &Buffer, at: &mut Cursor) -> Sent {
+        let (frame_length, far) = (payload.len(), self.outlets[to].distance.is_far());
         let stride = self.piece_length(payload, far);
         while at.0 <= frame_length {
             let (header, sent) = (Some(header).filter(|_| at.0 == 0), at.0.saturating_sub(1));
-            let len = stride.min(frame_length - sent);
+            let mut len = stride.min(frame_length - sent);
+            let has_room = self.outlets[to].room.len() >= len || self.take_chunk(to);
             let outlet = &mut self.outlets[to];
-            if !outlet.producer.has_room(&lane.ring) {
+            let Some(body) = outlet.producer.vacancy(&outlet.lane.ring) else { return Sent::Retry };
+            let first_word = if has_room {
+                let offset = outlet.room.start;
+                outlet.room.start += len.next_multiple_of(64);
+                // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
+                unsafe { fill(self.pool.at(offset, len), payload, sent, len, far) };
+                slot::write_pooled(body, header, Pooled { frame_length, offset, len })
+            } else if !outlet.chunks.is_empty() {
                 return Sent::Retry;
-            }
-            let (piece, len) = match self.reserve(segment, to, len) {
-                Some(offset) => {
-                    let place = segment.pool(self.me, offset, len);
-                    // SAFETY: `reserve` gave this range of our own pool to this piece alone.
-                    unsafe {
-                        if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) }
-                    };
-                    if len <= PREFETCHED_BYTES {
-                        (0..len)
-                            .step_by(64)
-                            .for_each(|at| prefetch_for_write(place.wrapping_add(2 * PREFETCHED_BYTES + at)));
-                    }
-                    (Piece::Pooled { frame_length, offset, len }, len)
-                }
-                None if !self.outlets[to].chunks.is_empty() => return Sent::Retry,
-                None if header.is_some() => (Piece::Pooled { frame_length, offset: 0, len: 0 }, 0),
-                None => (inline_piece(payload, sent, len.min(SHORT)), len.min(SHORT)),
+            } else if header.is_some() {
+                len = 0;
+                slot::write_pooled(body, header, Pooled { frame_length, offset: 0, len })
+            } else {
+                len = len.min(SHORT);
+                slot::write_inline(body, None, payload, sent, len)
             };
-            self.outlets[to].producer.push(&lane.ring, slot::encode(header, piece));
-            self.announce(segment, lane, to);
+            outlet.publish(first_word, self.me, self.crowded);
             at.0 = 1 + sent + len;
         }
         Sent::Done
     }
 
     /// Short pieces let the receiver start sooner; long ones cost fewer slots.
+    #[inline(always)]
     fn piece_length(&self, payload: &Buffer, far: bool) -> usize {
         match payload.len() {
             _ if self.crowded => CHUNK_BYTES,
             ..=32768 if far => 8192,
             ..=32768 => 4096,
             ..=262144 if far || payload.contiguous().is_none() => 8192,
+            ..=131072 => 16384,
             _ => CHUNK_BYTES,
         }
     }
 
-    /// Finds `len` bytes of the pool for the lane's next slot.
-    #[inline]
-    fn reserve(&mut self, segment: &Segment, to: usize, len: usize) -> Option<usize> {
-        let len = len.next_multiple_of(64);
-        if self.outlets[to].room < len {
-            self.take_chunk(segment, to)?;
+    /// Returns whether there was a chunk to be had.
+    #[inline(never)]
+    fn take_chunk(&mut self, to: usize) -> bool {
+        // Asking what has been consumed is a cache miss, but ranks that take turns on a core gain more by early reuse.
+        if self.crowded || self.outlets[to].chunks.len() == CHUNKS_PER_LANE {
+            self.is_far(to);
+            self.reclaim(to);
         }
-        let outlet = &mut self.outlets[to];
-        let chunk = outlet.chunks.back_mut()?;
-        chunk.busy_until = outlet.producer.produced() + 1;
-        outlet.room -= len;
-        Some(chunk.start + CHUNK_BYTES - outlet.room - len)
-    }
-
-    fn take_chunk(&mut self, segment: &Segment, to: usize) -> Option<()> {
-        self.is_far(segment, to);
-        self.reclaim(segment, to);
-        if self.outlets[to].chunks.len() == CHUNKS_PER_LANE {
-            return None;
-        }
-        let start = if self.untouched < POOL_BYTES
-            && self.freed_chunks.len() <= if self.crowded { 0 } else { RESTING_CHUNKS }
-        {
+        let resting = if self.crowded { 0 } else { RESTING_CHUNKS };
+        let start = if self.outlets[to].chunks.len() == CHUNKS_PER_LANE {
+            None
+        } else if self.untouched < POOL_BYTES && self.freed_chunks.len() <= resting {
             self.untouched += CHUNK_BYTES;
-            self.untouched - CHUNK_BYTES
+            Some(self.untouched - CHUNK_BYTES)
         } else {
             if self.freed_chunks.is_empty() {
-                (0..self.outlets.len()).for_each(|other| self.reclaim(segment, other));
+                (0..self.outlets.len()).for_each(|other| self.reclaim(other));
             }
-            if self.crowded { self.freed_chunks.pop_back() } else { self.freed_chunks.pop_front() }?
+            if self.crowded { self.freed_chunks.pop_back() } else { self.freed_chunks.pop_front() }
         };
-        let outlet = &mut self.outlets[to];
+        let (Some(start), outlet) = (start, &mut self.outlets[to]) else { return false };
+        outlet.seal_chunk();
         outlet.chunks.push_back(Chunk { start, busy_until: 0 });
-        outlet.room = CHUNK_BYTES;
-        Some(())
+        outlet.room = start..start + CHUNK_BYTES;
+        true
     }
 
     /// A frame has come that the program is likely to answer. The line for the answer can be on its way meanwhile.
     #[inline(always)]
-    pub fn expect_answer(&self, segment: &Segment, to: usize) {
-        self.outlets[to].producer.prefetch(&segment.lane(self.me, to).ring, 0);
+    pub fn expect_answer(&self, to: usize) {
+        let outlet = &self.outlets[to];
+        outlet.producer.prefetch(&outlet.lane.ring);
     }
 
-    pub fn is_far(&mut self, segment: &Segment, to: usize) -> bool {
-        let Outlet { producer, distance, .. } = &mut self.outlets[to];
+    pub fn is_far(&mut self, to: usize) -> bool {
+        let Outlet { lane, producer, distance, .. } = &mut self.outlets[to];
         if !self.crowded {
-            distance.sample(|| producer.look_again(&segment.lane(self.me, to).ring));
+            distance.sample(|| producer.look_again(&lane.ring));
         }
         distance.is_far()
     }
 
-    fn reclaim(&mut self, segment: &Segment, to: usize) {
+    fn reclaim(&mut self, to: usize) {
         let outlet = &mut self.outlets[to];
         if outlet.chunks.is_empty() {
             return;
         }
-        let consumed = outlet.producer.consumed(&segment.lane(self.me, to).ring);
+        outlet.seal_chunk();
+        let consumed = outlet.producer.consumed(&outlet.lane.ring);
         while let Some(chunk) = outlet.chunks.pop_front_if(|chunk| chunk.busy_until <= consumed) {
             self.freed_chunks.push_back(chunk.start);
         }
         if outlet.chunks.is_empty() {
-            outlet.room = 0;
+            outlet.room = 0..0;
         }
-    }
-
-    #[inline(always)]
-    fn announce(&self, segment: &Segment, lane: &Lane, to: usize) {
-        let desk = segment.desk(to);
-        if lane.watched.0.load(Relaxed) == 0 {
-            desk.knocks.0[self.me / 64].fetch_or(1 << (self.me % 64), Release);
-        }
-        if self.crowded {
-            fence(SeqCst);
-        }
-        desk.bell.0.ring(News::Arrival);
     }
 }
 
-/// Whole words go by way of registers. A wide load of them from the stack would wait for the last slot's cache miss.
+/// Packs a piece into the pool. The caller vouches for both ranges.
 #[inline(always)]
-fn inline_piece(payload: &Buffer, offset: usize, len: usize) -> Piece {
-    assert!(len <= SHORT && offset + len <= payload.len());
-    let Some(start) = payload.contiguous() else {
-        return Piece::Inline { words: packed(&payload.clone(), offset, len), len };
-    };
-    // SAFETY: the payload is readable, and holds the range.
-    let bytes = unsafe { std::slice::from_raw_parts(if len == 0 { &0 } else { start.add(offset).cast_const() }, len) };
-    if len <= 8 {
-        return Piece::Inline { words: [word(bytes, 0), 0, 0, 0, 0], len };
+unsafe fn fill(place: *mut u8, payload: &Buffer, offset: usize, len: usize, far: bool) {
+    // SAFETY: as the caller vouches.
+    unsafe { if far { payload.pack_for_afar(offset, place, len) } else { payload.pack(offset, place, len) } };
+    if len <= PREFETCHED_BYTES {
+        (0..len).step_by(64).for_each(|at| prefetch_for_write(place.wrapping_add(2 * PREFETCHED_BYTES + at)));
     }
-    Piece::Inline { words: [word(bytes, 0), word(bytes, 8), word(bytes, 16), word(bytes, 24), word(bytes, 32)], len }
-}
-
-/// The eight bytes at `offset`, with zeroes for those past the end.
-#[inline(always)]
-fn word(bytes: &[u8], offset: usize) -> u64 {
-    let rest = bytes.get(offset..).unwrap_or_default();
-    u64::from_le(match (rest.first_chunk(), rest.first_chunk().zip(rest.last_chunk()), rest) {
-        (Some(&whole), ..) => u64::from_le_bytes(whole),
-        (_, _, []) => 0,
-        (_, Some((&low, &high)), _) => {
-            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (rest.len() - 4))
-        }
-        _ => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    })
-}
-
-#[inline(never)]
-fn packed(payload: &Buffer, offset: usize, len: usize) -> Inline {
-    let mut words = Inline::default();
-    // SAFETY: the caller has checked that `words` has room, and that the payload holds the range.
-    unsafe { payload.pack(offset, words.as_mut_ptr().cast(), len) };
-    words
 }

@@ -4,31 +4,39 @@
 //! data, and the producer reads the consumer's position only when the ring looks full.
 
 use crate::sync::{Apart, AtomicU64};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use rampion_os::memory::prefetch_for_write;
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 128 };
 
 /// Owning slots early keeps a stream's cache misses out of the store buffer, where they would be taken one by one.
 const PREFETCH_AHEAD: u64 = 8;
 
-/// A slot's contents. The low byte of the first word is the ring's.
-pub type Line = [u64; 8];
+/// What a slot holds besides its first word, of which the low byte is the ring's.
+pub type Body = [u64; 7];
 
 #[derive(Default)]
 #[repr(C, align(64))]
-struct Slot([AtomicU64; 8]);
+struct Slot {
+    first: AtomicU64,
+    body: UnsafeCell<Body>,
+}
 
-/// All zeroes is an empty ring.
+/// All zeroes is an empty ring. It has one [`Producer`] and one [`Consumer`].
 #[repr(C)]
 pub struct Ring {
     consumed: Apart<AtomicU64>,
     slots: [Slot; SLOTS as usize],
 }
 
+// SAFETY: a body is the producer's until its first word is stored, and the consumer's until it is released.
+unsafe impl Sync for Ring {}
+
 impl Ring {
     #[inline(always)]
-    fn slot(&self, position: u64) -> &[AtomicU64; 8] {
-        &self.slots[(position % SLOTS) as usize].0
+    fn slot(&self, position: u64) -> &Slot {
+        &self.slots[(position % SLOTS) as usize]
     }
 }
 
@@ -44,27 +52,30 @@ pub struct Producer {
 }
 
 impl Producer {
+    /// The next slot to write, if there is room.
     #[inline(always)]
-    pub fn has_room(&mut self, ring: &Ring) -> bool {
-        self.produced - self.consumed < SLOTS || self.produced - self.consumed(ring) < SLOTS
-    }
-
-    /// Call only after `has_room`.
-    #[inline(always)]
-    pub fn push(&mut self, ring: &Ring, line: Line) {
-        let slot = ring.slot(self.produced);
-        for word in 1..8 {
-            slot[word].store(line[word], Relaxed);
+    pub fn vacancy<'a>(&'a mut self, ring: &'a Ring) -> Option<&'a mut Body> {
+        if self.produced - self.consumed == SLOTS {
+            std::hint::cold_path();
+            self.look_again(ring).then_some(())?;
         }
-        slot[0].store(line[0] | u64::from(lap(self.produced)), Release);
-        self.produced += 1;
-        self.prefetch(ring, PREFETCH_AHEAD);
+        // SAFETY: the consumer has released the slot, and takes it again only after `push`, which ends this borrow.
+        Some(unsafe { &mut *ring.slot(self.produced).body.get() })
     }
 
-    /// Starts to take over the line of the slot that is `ahead` of the next.
+    /// Call only after `vacancy`.
     #[inline(always)]
-    pub fn prefetch(&self, ring: &Ring, ahead: u64) {
-        rampion_os::memory::prefetch_for_write(std::ptr::from_ref(ring.slot(self.produced + ahead)).cast());
+    pub fn push(&mut self, ring: &Ring, first_word: u64) {
+        let position = self.produced;
+        self.produced += 1;
+        ring.slot(position).first.store(first_word | u64::from(lap(position)), Release);
+        prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_AHEAD)).cast());
+    }
+
+    /// Starts to take over the line of the next slot.
+    #[inline(always)]
+    pub fn prefetch(&self, ring: &Ring) {
+        prefetch_for_write(std::ptr::from_ref(ring.slot(self.produced)).cast());
     }
 
     pub fn produced(&self) -> u64 {
@@ -93,11 +104,16 @@ pub struct Consumer {
 
 impl Consumer {
     #[inline(always)]
-    pub fn peek(&self, ring: &Ring) -> Option<Line> {
+    pub fn peek<'a>(&'a self, ring: &'a Ring) -> Option<(u64, &'a Body)> {
         let slot = ring.slot(self.consumed);
-        let first = slot[0].load(Acquire);
-        (first as u8 == lap(self.consumed))
-            .then(|| std::array::from_fn(|word| if word == 0 { first } else { slot[word].load(Relaxed) }))
+        let first_word = slot.first.load(Acquire);
+        // SAFETY: the producer has pushed the slot, and takes it again only after `pop`, which ends this borrow.
+        (first_word as u8 == lap(self.consumed)).then(|| (first_word, unsafe { &*slot.body.get() }))
+    }
+
+    #[inline(always)]
+    pub fn consumed(&self) -> u64 {
+        self.consumed
     }
 
     #[inline(always)]
@@ -128,23 +144,23 @@ mod models {
             loom::thread::spawn(move || {
                 let mut producer = Producer::default();
                 for number in 1..=3 {
-                    while !producer.has_room(&their_ring) {
+                    while producer.vacancy(&their_ring).map(|body| *body = [number; 7]).is_none() {
                         loom::thread::yield_now();
                     }
                     // SAFETY: loom fails the model if this access races.
                     their_payloads[number as usize % 2].with_mut(|payload| unsafe { *payload = number });
-                    producer.push(&their_ring, [number << 8; 8]);
+                    producer.push(&their_ring, number << 8);
                 }
             });
             let mut consumer = Consumer::default();
             for number in 1..=3 {
-                let line = loop {
+                let (first_word, body) = loop {
                     match consumer.peek(&ring) {
-                        Some(line) => break line,
+                        Some((first_word, body)) => break (first_word, *body),
                         None => loom::thread::yield_now(),
                     }
                 };
-                assert_eq!(line.map(|word| word >> 8), [number; 8]);
+                assert_eq!((first_word >> 8, body), (number, [number; 7]));
                 // SAFETY: loom fails the model if this access races.
                 assert_eq!(payloads[number as usize % 2].with(|payload| unsafe { *payload }), number);
                 consumer.pop();

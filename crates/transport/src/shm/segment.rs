@@ -11,7 +11,9 @@ use crate::bell::Bell;
 use crate::sync::{Apart, AtomicU32, AtomicU64};
 use rampion_base::{ErrorClass, OrFail, Result, ensure};
 use rampion_os::memory::{self, Mapping};
+use std::cell::UnsafeCell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
 
 pub const MAX_RANKS: usize = 4096;
 pub const POOL_BYTES: usize = 4 << 20;
@@ -49,6 +51,35 @@ pub struct Lane {
     pub ring: Ring,
 }
 
+/// Where a rank puts the pieces that it sends.
+#[repr(transparent)]
+pub struct Pool(UnsafeCell<[u8; POOL_BYTES]>);
+
+impl Pool {
+    /// The address of `len` bytes at `offset`.
+    #[inline(always)]
+    pub fn at(&self, offset: usize, len: usize) -> *mut u8 {
+        assert!(offset <= POOL_BYTES && len <= POOL_BYTES - offset);
+        self.0.get().cast::<u8>().wrapping_add(offset)
+    }
+}
+
+/// A part of the segment, which it keeps mapped.
+pub struct Mapped<T> {
+    place: *const T,
+    _segment: Rc<Segment>,
+}
+
+impl<T> std::ops::Deref for Mapped<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: in bounds and aligned by the layout above. Each part is only atomics and cells of any bytes.
+        unsafe { &*self.place }
+    }
+}
+
 pub struct Segment {
     file: OwnedFd,
     mapping: Mapping,
@@ -80,24 +111,29 @@ impl Segment {
     }
 
     #[inline(always)]
-    pub fn desk(&self, rank: usize) -> &Desk {
-        assert!(rank < self.ranks);
+    pub fn desks(&self) -> &[Desk] {
         // SAFETY: in bounds and aligned by the layout above; a `Desk` is only atomics, for which any bytes are valid.
-        unsafe { &*self.mapping.start().cast::<Desk>().add(rank) }
+        unsafe { std::slice::from_raw_parts(self.mapping.start().cast(), self.ranks) }
     }
 
-    #[inline(always)]
-    pub fn lane(&self, from: usize, to: usize) -> &Lane {
-        assert!(from < self.ranks && to < self.ranks);
-        // SAFETY: as in `desk`.
-        unsafe { &*self.mapping.start().add(self.lanes).cast::<Lane>().add(to * self.ranks + from) }
+    pub fn desk(self: &Rc<Self>, rank: usize) -> Mapped<Desk> {
+        self.part(0, rank, self.ranks)
     }
 
-    /// The address of `len` bytes at `offset` in a rank's pool.
-    #[inline(always)]
-    pub fn pool(&self, rank: usize, offset: usize, len: usize) -> *mut u8 {
-        assert!(rank < self.ranks && offset <= POOL_BYTES && len <= POOL_BYTES - offset);
-        self.mapping.start().wrapping_add(self.pools + rank * POOL_BYTES + offset)
+    pub fn lane(self: &Rc<Self>, from: usize, to: usize) -> Mapped<Lane> {
+        self.part(self.lanes, to * self.ranks + from, self.ranks * self.ranks)
+    }
+
+    pub fn pool(self: &Rc<Self>, rank: usize) -> Mapped<Pool> {
+        self.part(self.pools, rank, self.ranks)
+    }
+
+    fn part<T>(self: &Rc<Self>, offset: usize, index: usize, count: usize) -> Mapped<T> {
+        assert!(index < count);
+        Mapped {
+            place: self.mapping.start().wrapping_add(offset).cast::<T>().wrapping_add(index),
+            _segment: self.clone(),
+        }
     }
 
     pub fn heap_bytes(&self) -> u64 {

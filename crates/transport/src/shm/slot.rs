@@ -6,47 +6,59 @@
 //! word 3..7  the piece itself, or: the frame's length, and the piece's offset and length in the sender's pool
 //! ```
 
-use super::ring::Line;
-use crate::contract::{Header, SHORT};
+use super::ring::Body;
+use crate::contract::Header;
+use rampion_datatype::Buffer;
 
 const RESUMES: u64 = 1 << 24;
 const POOLED: u64 = 1 << 25;
 
-pub type Inline = [u64; SHORT / 8];
+/// Where a piece is in its sender's pool.
+#[derive(Clone, Copy)]
+pub struct Pooled {
+    pub frame_length: usize,
+    pub offset: usize,
+    pub len: usize,
+}
 
-pub enum Piece {
+pub enum Piece<'a> {
     /// Either a whole payload, or a later piece that found the pool empty.
-    Inline {
-        words: Inline,
-        len: usize,
-    },
-    Pooled {
-        frame_length: usize,
-        offset: usize,
-        len: usize,
-    },
+    Inline(&'a [u8]),
+    Pooled(Pooled),
 }
 
-/// A piece with no header resumes the frame before it.
+/// Writes `len` bytes of a payload, and returns the first word. A piece with no header resumes the frame before it.
 #[inline(always)]
-pub fn encode(header: Option<&Header>, piece: Piece) -> Line {
-    let (shape, [a, b, c, d, e]) = match piece {
-        Piece::Inline { words, len } => ((len as u64) << 16, words),
-        Piece::Pooled { frame_length, offset, len } => (POOLED, [frame_length as u64, offset as u64, len as u64, 0, 0]),
-    };
-    let Some(header) = header else { return [shape | RESUMES, 0, 0, a, b, c, d, e] };
-    let first = shape | u64::from(header.kind) << 8 | u64::from(header.token) << 32;
-    [first, header.context, u64::from(header.source as u32) | u64::from(header.tag as u32) << 32, a, b, c, d, e]
+pub fn write_inline(body: &mut Body, header: Option<&Header>, payload: &Buffer, offset: usize, len: usize) -> u64 {
+    let room: &mut [u8] = bytemuck::cast_slice_mut(&mut body[2..]);
+    assert!(len <= room.len() && offset + len <= payload.len());
+    // SAFETY: both ranges have just been checked, and a payload is readable.
+    unsafe { payload.pack(offset, room.as_mut_ptr(), len) };
+    write_header(body, header) | (len as u64) << 16
+}
+
+/// As [`write_inline`], for a piece that is in the pool.
+#[inline(always)]
+pub fn write_pooled(body: &mut Body, header: Option<&Header>, piece: Pooled) -> u64 {
+    (body[2], body[3], body[4]) = (piece.frame_length as u64, piece.offset as u64, piece.len as u64);
+    write_header(body, header) | POOLED
 }
 
 #[inline(always)]
-pub fn decode([first, context, address, a, b, c, d, e]: Line) -> (Option<Header>, Piece) {
-    let (source, tag) = (address as i32, (address >> 32) as i32);
-    let header = Header { context, source, tag, token: (first >> 32) as u32, kind: (first >> 8) as u8 };
+fn write_header(body: &mut Body, header: Option<&Header>) -> u64 {
+    let Some(header) = header else { return RESUMES };
+    (body[0], body[1]) = (header.context, u64::from(header.source as u32) | u64::from(header.tag as u32) << 32);
+    u64::from(header.kind) << 8 | u64::from(header.token) << 32
+}
+
+#[inline(always)]
+pub fn read(first: u64, body: &Body) -> (Option<Header>, Piece<'_>) {
+    let (source, tag) = (body[1] as i32, (body[1] >> 32) as i32);
+    let header = Header { context: body[0], source, tag, token: (first >> 32) as u32, kind: (first >> 8) as u8 };
     let piece = if first & POOLED == 0 {
-        Piece::Inline { words: [a, b, c, d, e], len: usize::from((first >> 16) as u8) }
+        Piece::Inline(&bytemuck::cast_slice(&body[2..])[..usize::from((first >> 16) as u8)])
     } else {
-        Piece::Pooled { frame_length: a as usize, offset: b as usize, len: c as usize }
+        Piece::Pooled(Pooled { frame_length: body[2] as usize, offset: body[3] as usize, len: body[4] as usize })
     };
     ((first & RESUMES == 0).then_some(header), piece)
 }
