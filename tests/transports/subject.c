@@ -1,5 +1,6 @@
 /* The program that the scripts on transports and fabrics run. */
 #include "../mpi/cases.h"
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -78,14 +79,72 @@ CASE(long_messages, 2) {
     }
 }
 
+/* Each rank sends a million bytes in lone short messages, and two million in a long one. */
+CASE(short_and_long, 2) {
+    int *out = values(rank, 500000), *in = blank(500000, sizeof *in);
+    for (int round = 0; round <= 500; round++) {
+        int count = round < 500 ? 500 : 500000;
+        if (rank == 0) MPI_Send(out, count, MPI_INT, 1, 0, WORLD);
+        MPI_Recv(in, count, MPI_INT, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Send(out, count, MPI_INT, 0, 0, WORLD);
+        expect_values(in, !rank, count);
+    }
+}
+
+static long peak_kib(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/* Rank 0 puts and gets 16 million bytes while rank 1 is outside MPI, and again between fences. Neither finds room for a copy. */
+CASE(one_sided, 2) {
+    enum { COUNT = 4000000 };
+    int *first = values(2, COUNT), *second = values(3, COUNT), *got = blank(COUNT, sizeof(int));
+    int *exposed = blank(COUNT, sizeof(int));
+    MPI_Win window;
+    if (rank == 0) unlink("passive");
+    MPI_Win_create(exposed, COUNT * sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &window);
+    long before = peak_kib();
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
+        MPI_Put(first, COUNT, MPI_INT, 1, 0, COUNT, MPI_INT, window), MPI_Win_flush(1, window);
+        MPI_Get(got, COUNT, MPI_INT, 1, 0, COUNT, MPI_INT, window), MPI_Win_unlock(1, window);
+        touch("passive");
+    }
+    await("passive");
+    expect_values(rank == 0 ? got : exposed, 2, COUNT);
+    MPI_Barrier(WORLD), MPI_Win_fence(0, window);
+    if (rank == 0) MPI_Put(second, COUNT, MPI_INT, 1, 0, COUNT, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    if (rank == 0) MPI_Get(got, COUNT, MPI_INT, 1, 0, COUNT, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    expect_values(rank == 0 ? got : exposed, 3, COUNT);
+    EXPECT(peak_kib() - before < 8000, 1);
+    MPI_Win_free(&window);
+}
+
+/* The libraries hook these calls by rewriting their first instructions. */
+static uint64_t memory_calls(void) {
+    static const char *const names[] = {"mmap", "munmap", "mremap", "madvise", "brk", "shmdt"};
+    uint64_t digest = 0, code;
+    for (int i = 0; i < LENGTH(names); i++) {
+        memcpy(&code, dlsym(dlopen("libc.so.6", RTLD_LAZY), names[i]), sizeof code);
+        digest = bits(digest, code);
+    }
+    return digest;
+}
+
 static void ignore(int signal) { (void)signal; }
 
-/* MPI_Init leaves the program's handlers, and loads the libraries in $LOADED and no others. */
+/* MPI_Init leaves the program's handlers and memory calls, and loads the libraries in $LOADED and no others. */
 BARE_CASE(untouched, 2) {
     struct sigaction action = {.sa_handler = ignore};
     EACH(signal, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGINT, SIGTERM, SIGHUP) sigaction(signal, &action, NULL);
+    uint64_t unhooked = memory_calls();
     MPI_Init(NULL, NULL), MPI_Comm_rank(WORLD, &rank);
     ring();
+    EXPECT(memory_calls(), unhooked), EXPECT(getenv("UCX_MEM_EVENTS"), NULL);
     EACH(signal, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGINT, SIGTERM, SIGHUP) {
         sigaction(signal, NULL, &action);
         EXPECT(action.sa_handler == ignore, 1);

@@ -62,7 +62,11 @@ impl Engine {
         if let Some((_, job)) = self.live.get().filter(|_| settings::get().traffic) {
             let transports = &self.state.borrow().transports;
             let counts: Vec<_> = transports.traffic().map(|(by, bytes)| format!("{bytes} by {}", by.name())).collect();
-            job.notice(&format!("rank {} sent bytes: {}", self.me.0, counts.join(", ")));
+            let read = match transports.bytes_read() {
+                0 => String::new(),
+                bytes => format!("; it read {bytes} from other ranks' memory across a fabric"),
+            };
+            job.notice(&format!("rank {} sent bytes: {}{read}", self.me.0, counts.join(", ")));
         }
     }
 

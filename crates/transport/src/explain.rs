@@ -9,7 +9,7 @@ const NAMES_SHOWN: usize = 6;
 /// Parties that can open the same transports, for the same reasons.
 fn alike(parties: &[Party]) -> Vec<Vec<&Party>> {
     fn likeness(party: &Party) -> impl PartialEq {
-        (&party.offer.refusals, &party.offer.provider)
+        (&party.offer.refusals, &party.offer.drivers)
     }
     let mut groups = Vec::<Vec<&Party>>::new();
     for party in parties {
@@ -30,14 +30,28 @@ fn names<'a>(parties: impl IntoIterator<Item = &'a &'a Party>) -> String {
     }
 }
 
+/// Such as `ofi (verbs;ofi_rxm)`.
+fn describe(party: &Party, transport: Transport) -> String {
+    match &*party.offer.driver(transport).name {
+        "" => transport.name().to_owned(),
+        driver => format!("{} ({driver})", transport.name()),
+    }
+}
+
 /// The transport within each host and between each pair of hosts, and why the others were passed over.
 pub fn report(parties: &[Party]) -> String {
     let (groups, mut report) = (alike(parties), "transports:".to_owned());
     let mut add = |place: String, one: &Party, other: &Party| {
         let best = one.best_to(other).ok();
         let passed_over = one.passed_over(other, best, "\n    not ");
-        let provider = if best == Some(Transport::Ofi) { format!(" ({})", one.offer.provider) } else { String::new() };
-        report += &format!("\n  {place}: {}{provider}{passed_over}", best.map_or("none", Transport::name));
+        let name = match best {
+            None => "none".to_owned(),
+            // Within a host it prefers its shared memory to the transports that it has for other hosts.
+            Some(Transport::Ucx) if one.host == other.host => "ucx".to_owned(),
+            Some(best) => describe(one, best),
+        };
+        let bulk = if one.is_braided_with(other) { ", with bulk data by tcp" } else { "" };
+        report += &format!("\n  {place}: {name}{bulk}{passed_over}");
     };
     for (index, group) in groups.iter().enumerate() {
         if let Some(shared) = group.iter().find(|party| party.ranks > 1) {
@@ -54,9 +68,29 @@ pub fn report(parties: &[Party]) -> String {
     report
 }
 
-/// Two lines, if a host has fast hardware and talks by TCP although the user did not ask for that.
+/// Two lines, if a host has fast hardware and talks through sockets although the user did not ask for that.
 pub fn fall(parties: &[Party]) -> Option<String> {
     let equipped = parties.iter().find(|party| !party.offer.hardware.is_empty())?;
+    fall_to_tcp(equipped, parties).or_else(|| parties.iter().find_map(|other| fall_within_fabric(equipped, other)))
+}
+
+fn fall_within_fabric(equipped: &Party, other: &Party) -> Option<String> {
+    let fabric = equipped.best_to(other).ok().filter(|_| other.host != equipped.host)?;
+    let (fallen, reason) =
+        [equipped, other].into_iter().find_map(|it| Some((it, it.offer.driver(fabric).fall.as_ref()?)))?;
+    Some(format!(
+        "{} has {}, but reaches {} by {}, which only wraps sockets (on {}, {reason}).\n\
+         Run with --explain for details, or set {} to accept this.",
+        equipped.name,
+        equipped.offer.hardware.join(", "),
+        other.name,
+        describe(fallen, fabric),
+        fallen.name,
+        if fabric == Transport::Ucx { "UCX_TLS" } else { "RAMPION_OFI_PROVIDER" },
+    ))
+}
+
+fn fall_to_tcp(equipped: &Party, parties: &[Party]) -> Option<String> {
     let by_tcp = |other: &&Party| other.host != equipped.host && equipped.best_to(other) == Ok(Transport::Tcp);
     let other = parties.iter().find(by_tcp)?;
     let wanted = |&fabric: &Transport| equipped.offer.refusal(fabric) != Some(&Refusal::Excluded);
@@ -79,7 +113,7 @@ pub fn fall(parties: &[Party]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::offer::{Offer, Offers};
+    use crate::offer::{Driver, Offer, Offers};
     use crate::tcp::Site;
     use rampion_bootstrap::HostMap;
 
@@ -142,5 +176,22 @@ mod tests {
             offer.refusals[Transport::Ofi as usize..].fill(Some(Refusal::Excluded));
         });
         assert_eq!(fall(&chosen), None);
+    }
+
+    #[test]
+    fn a_fabric_that_has_fallen_to_sockets_on_any_host_is_reported() {
+        let with_fall_on = |fallen: u8, hardware: &[&str]| {
+            fall(&job(3, |host, offer| {
+                let (name, fall) = if host == fallen { ("tcp", Some("it is broken")) } else { ("rc_verbs", None) };
+                offer.drivers[Transport::Ucx as usize] = Driver { name: name.into(), fall: fall.map(Into::into) };
+                offer.refusals[Transport::Ucx as usize] = None;
+                offer.hardware = hardware.iter().map(ToString::to_string).collect();
+            }))
+        };
+        let warning = with_fall_on(2, &["mlx5_0"]).unwrap();
+        let expected = "n0 has mlx5_0, but reaches n2 by ucx (tcp), which only wraps sockets (on n2, it is broken).";
+        assert_eq!(warning.lines().next(), Some(expected));
+        assert!(with_fall_on(0, &["mlx5_0"]).unwrap().contains("(on n0, it is broken)"));
+        assert_eq!((with_fall_on(9, &["mlx5_0"]), with_fall_on(2, &[])), (None, None));
     }
 }

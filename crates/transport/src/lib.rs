@@ -9,6 +9,7 @@
 //! - Once a [`Lookout`] is posted, a quiet network adds no system call to a poll.
 
 mod bell;
+mod braid;
 mod burst;
 mod contract;
 mod ethernet;
@@ -186,6 +187,11 @@ impl Transports {
     /// Whether all that was sent before leaving would survive an exit. Polls bring that about.
     pub fn has_left(&self) -> bool {
         self.networks.has_left()
+    }
+
+    /// The bytes that this rank has read across a fabric, straight from a peer's buffer into its own.
+    pub fn bytes_read(&self) -> u64 {
+        self.networks.bytes_read()
     }
 
     /// The bytes of payload that this rank has sent in frames or exposed, by each open transport.

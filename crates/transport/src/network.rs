@@ -1,5 +1,6 @@
 //! The transports that reach other hosts. Another kind is a variant here, and an opener in `select`.
 
+use crate::braid::{Lane, Merge, Steering};
 use crate::contract::{Cursor, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
 use crate::ethernet::Ethernet;
 use crate::fabric::Fabric;
@@ -65,6 +66,15 @@ impl Network {
         }
     }
 
+    /// As `poll`, where some peers send by both Ethernet and TCP.
+    fn poll_merging(&mut self, merge: &mut Merge, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
+        match self {
+            Self::Ethernet(ethernet) => ethernet.poll(&mut merge.lane(Lane::Ethernet, sink), now),
+            Self::Tcp(tcp) => tcp.poll(&mut merge.lane(Lane::Tcp, sink), now, thorough),
+            _ => self.poll(sink, now, thorough),
+        }
+    }
+
     fn wake_source(&self) -> Option<Arc<OwnedFd>> {
         real!(self, it => Some(it.wake_source()))
     }
@@ -76,6 +86,8 @@ pub struct Networks {
     open: Vec<(Network, u64)>,
     /// By rank, an index into `open`. The last network serves any peer that is not here.
     routes: Vec<u8>,
+    /// Present if bulk data rides TCP to some peers on Ethernet. Those two are then the last in `open`.
+    braid: Option<Box<(Steering, Merge)>>,
     /// With none there is no helper thread, and every poll asks the networks.
     attention: Option<Attention>,
     withholding: bool,
@@ -85,7 +97,12 @@ pub struct Networks {
 impl Networks {
     pub fn new(open: Vec<Network>, routes: Vec<u8>) -> Self {
         let open = open.into_iter().map(|network| (network, 0)).collect();
-        Self { open, routes, attention: None, withholding: false, on_fault: panic_on_fault() }
+        Self { open, routes, braid: None, attention: None, withholding: false, on_fault: panic_on_fault() }
+    }
+
+    /// Says, by rank, which peers on Ethernet are to get their bulk data by TCP.
+    pub fn braided(self, joined: Vec<bool>) -> Self {
+        Self { braid: joined.contains(&true).then(|| Box::new((Steering::new(joined), Merge::default()))), ..self }
     }
 
     #[inline(always)]
@@ -133,12 +150,12 @@ impl Networks {
         self.open[route].1 += bytes as u64;
     }
 
-    /// The fabric that serves a peer, if one does. The next poll will ask it.
     pub fn borrows(&mut self, peer: Peer) -> bool {
         let route = self.route_to(peer);
-        matches!(self.open[route].0, Network::Tcp(_))
+        matches!(self.open[route].0, Network::Tcp(_)) || self.braid.as_ref().is_some_and(|braid| braid.0.joins(peer))
     }
 
+    /// The fabric that serves a peer, if one does. The next poll will ask it.
     pub fn fabric_to(&mut self, peer: Peer) -> Option<&mut Fabric> {
         let route = self.route_to(peer);
         let Network::Fabric(fabric) = &mut self.open[route].0 else { return None };
@@ -148,9 +165,19 @@ impl Networks {
 
     #[inline(never)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
-        let route = self.route_to(to);
+        let mut route = self.route_to(to);
+        let mut steering = self.braid.as_mut().map(|braid| &mut braid.0).filter(|steering| steering.joins(to));
+        if let (Some(steering), [(Network::Ethernet(ethernet), _), (Network::Tcp(tcp), _)]) =
+            (&mut steering, &mut self.open[route..])
+        {
+            let Some(lane) = steering.steer(to, payload.len(), ethernet, tcp) else { return Sent::Retry };
+            route += lane as usize;
+        }
         let ((network, carried), before) = (&mut self.open[route], *cursor);
         let sent = network.send(to, header, payload, cursor);
+        if let (Some(steering), Sent::Done) = (steering, sent) {
+            steering.note_done(to);
+        }
         *carried += if sent == Sent::Done { payload.len() as u64 } else { 0 };
         self.withholding |= real!(network, it => it.withholds());
         if let Some(attention) = self.attention.as_mut().filter(|_| sent == Sent::Done || *cursor != before) {
@@ -171,6 +198,9 @@ impl Networks {
 
     fn end_bursts(&mut self, late: bool) {
         self.each().for_each(|network| real!(network, it => it.flush(late)));
+        if let Some(braid) = &mut self.braid {
+            braid.0.end_bursts();
+        }
         if let (true, Some(attention)) = (std::mem::take(&mut self.withholding), &self.attention) {
             attention.note_flush();
         }
@@ -189,7 +219,13 @@ impl Networks {
         if let Some(attention) = &mut self.attention {
             attention.note_poll(now);
         }
-        let moved = self.each().fold(false, |moved, network| moved | network.poll(sink, now, thorough || flagged));
+        let mut moved = false;
+        for (network, _) in &mut self.open {
+            moved |= match &mut self.braid {
+                None => network.poll(sink, now, thorough || flagged),
+                Some(braid) => network.poll_merging(&mut braid.1, sink, now, thorough || flagged),
+            };
+        }
         if let Some(attention) = self.attention.as_mut().filter(|_| moved) {
             attention.note_traffic();
         }
@@ -218,6 +254,10 @@ impl Networks {
 
     pub fn has_left(&self) -> bool {
         !self.open.iter().any(|(network, _)| real!(network, it => !it.has_left()))
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.open.iter().map(|(network, _)| if let Network::Fabric(it) = network { it.bytes_read() } else { 0 }).sum()
     }
 
     pub fn traffic(&self) -> impl Iterator<Item = (Transport, u64)> {

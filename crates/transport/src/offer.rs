@@ -30,14 +30,22 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// libfabric's provider, or UCX's transports.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Driver {
+    pub name: String,
+    /// Why it only wraps sockets, if it does although the user did not ask for that.
+    pub fall: Option<String>,
+}
+
 /// What a rank has found out about itself. A host's ranks normally find the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Offer {
     /// By transport.
     pub refusals: [Option<Refusal>; Transport::ALL.len()],
     pub site: Site,
-    /// libfabric's provider, if one is open.
-    pub provider: String,
+    /// By transport, what a fabric that is open runs on.
+    pub drivers: [Driver; Transport::ALL.len()],
     /// The fast network devices that are up.
     pub hardware: Vec<String>,
 }
@@ -48,6 +56,10 @@ pub type Contacts = [Vec<u8>; Transport::ALL.len()];
 impl Offer {
     pub fn refusal(&self, transport: Transport) -> Option<&Refusal> {
         self.refusals[transport as usize].as_ref()
+    }
+
+    pub fn driver(&self, transport: Transport) -> &Driver {
+        &self.drivers[transport as usize]
     }
 
     pub fn encode(&self, contacts: &Contacts) -> Vec<u8> {
@@ -100,8 +112,10 @@ impl Party {
             (_, Some(theirs)) => Some(format!("on {}, {theirs}", other.name)),
             _ if transport == Transport::Ethernet && self.host == other.host => Some("only between hosts".to_owned()),
             _ if transport == Transport::Tcp => self.tcp_obstacle(other).or_else(|| other.tcp_obstacle(self)),
-            _ if transport == Transport::Ofi && self.offer.provider != other.offer.provider => {
-                let has = |party: &Self| format!("{} has {}", party.name, party.offer.provider);
+            _ if transport == Transport::Ofi
+                && self.offer.driver(transport).name != other.offer.driver(transport).name =>
+            {
+                let has = |party: &Self| format!("{} has {}", party.name, party.offer.driver(transport).name);
                 Some(format!("{}, but {}; set RAMPION_OFI_PROVIDER", has(self), has(other)))
             }
             _ => None,
@@ -126,10 +140,17 @@ impl Party {
         })
     }
 
+    /// Whether short messages to `other` go by Ethernet, and bulk data by TCP.
+    pub fn is_braided_with(&self, other: &Self) -> bool {
+        let open = |transport: &Transport| self.obstacle(other, *transport).is_none();
+        PREFERENCE.into_iter().filter(open).eq([Transport::Ethernet, Transport::Tcp])
+    }
+
     /// Why each transport but the chosen one is not used, with those that share a reason together.
     pub fn passed_over(&self, other: &Self, chosen: Option<Transport>, before_each: &str) -> String {
         let mut reasons = Vec::<(Vec<&str>, String)>::new();
-        for transport in PREFERENCE.into_iter().filter(|&transport| Some(transport) != chosen) {
+        let used = [chosen, self.is_braided_with(other).then_some(Transport::Tcp)];
+        for transport in PREFERENCE.into_iter().filter(|&transport| !used.contains(&Some(transport))) {
             let reason = self.obstacle(other, transport).unwrap_or_else(|| "slower".to_owned());
             match reasons.iter_mut().find(|(_, known)| *known == reason) {
                 Some((names, _)) => names.push(transport.name()),

@@ -77,7 +77,8 @@ pub fn refusal(transport: Transport, settings: &Settings, hardware: &Hardware) -
         Transport::Ucx if !named && bare => because("no RDMA device is up"),
         Transport::Ucx if !named && picked => because("a libfabric provider was named"),
         Transport::Ucx if !named && !hardware.suits_ucx => because("libfabric suits these devices better"),
-        Transport::Ethernet if !named => because("used only when named"),
+        Transport::Ethernet if !named && settings.ethernet_ranks == 0 => because("used only when named"),
+        Transport::Ethernet if !named && !bare => because("used only when named, as an RDMA device is up"),
         Transport::Shm | Transport::Tcp | Transport::Ethernet | Transport::Ofi | Transport::Ucx => None,
     }
 }
@@ -109,7 +110,12 @@ pub fn device(
     })
 }
 
-pub fn station(settings: &'static Settings, job_key: [u8; 32], rank: u32) -> Result<Station, String> {
+/// Each frame passes the filters of all `neighbours`, so on a full host TCP is quicker.
+pub fn station(settings: &'static Settings, job_key: [u8; 32], rank: u32, neighbours: u32) -> Result<Station, String> {
+    let most = settings.ethernet_ranks;
+    if neighbours > most && !settings.transport.names(Transport::Ethernet) {
+        return Err(format!("used only when named, on a host with more ranks than RAMPION_ETHERNET_RANKS, {most}"));
+    }
     within(deadline(settings), move || Station::probe(settings, &job_key, rank))
 }
 
@@ -125,9 +131,9 @@ pub fn survey(transport: Transport, settings: &'static Settings) -> Result<Strin
             addresses.join(", ")
         }),
         Transport::Ofi | Transport::Ucx => {
-            device(transport, settings, &hardware, true).map(|it| it.driver().to_owned())
+            device(transport, settings, &hardware, true).map(|it| it.driver().name.clone())
         }
-        Transport::Ethernet => station(settings, [0; 32], 0).map(|it| it.interface_names()),
+        Transport::Ethernet => station(settings, [0; 32], 0, 1).map(|it| it.interface_names()),
         Transport::Shm => Ok(String::new()),
     }
 }

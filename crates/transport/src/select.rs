@@ -46,15 +46,13 @@ impl Transports {
             }
             Transport::Ofi | Transport::Ucx => {
                 let device = probe::device(transport, settings, &hardware, public)?;
-                if transport == Transport::Ofi {
-                    offer.provider = device.driver().to_owned();
-                }
+                offer.drivers[transport as usize] = device.driver().clone();
                 let address = device.address().to_vec();
                 devices.push((transport, device));
                 Ok(address)
             }
             Transport::Ethernet => {
-                station = Some(probe::station(settings, key, me.0)?);
+                station = Some(probe::station(settings, key, me.0, hosts.ranks_on(hosts.host_of(me.0)))?);
                 Ok(Vec::new())
             }
             Transport::Shm => unreachable!("it is not opened here"),
@@ -70,6 +68,7 @@ impl Transports {
             false => mine.best_to(party),
         };
         let chosen = parties.iter().map(best).collect::<Result<Vec<_>>>()?;
+        let braided: Vec<_> = parties.iter().map(|party| mine.is_braided_with(party)).collect();
         if me.0 == 0 {
             let report = settings.explain.then(|| explain::report(&parties));
             report.into_iter().chain(explain::fall(&parties)).for_each(|text| job.notice(&text));
@@ -84,7 +83,7 @@ impl Transports {
         if let Some(ethernet) = ethernet.filter(|_| chosen.contains(&Transport::Ethernet)) {
             networks.push(Network::Ethernet(Box::new(ethernet)));
         }
-        if let Some(mut tcp) = tcp.filter(|_| chosen.contains(&Transport::Tcp)) {
+        if let Some(mut tcp) = tcp.filter(|_| chosen.contains(&Transport::Tcp) || braided.contains(&true)) {
             let sites: Vec<_> = parties.iter().map(|party| Rc::new(party.offer.site.clone())).collect();
             let port = |contact: &[u8]| contact.try_into().map_or(0, u16::from_le_bytes);
             let locate = |(party, contacts): &(usize, Contacts)| {
@@ -102,7 +101,8 @@ impl Transports {
             true => share_memory(job, neighbours.map(|(rank, _)| Peer(rank)).collect())?,
             false => Shm::alone(me, job.crowded())?,
         };
-        let transports = Self { networks: Networks::new(networks, routes), ..Self::new(me, shm, Vec::new()) };
+        let networks = Networks::new(networks, routes).braided(ranks.iter().map(|rank| braided[rank.0]).collect());
+        let transports = Self { networks, ..Self::new(me, shm, Vec::new()) };
         Ok(if parties.iter().all(shares) { transports.sharing(job.hosts().clone()) } else { transports })
     }
 
@@ -138,18 +138,8 @@ impl Transports {
     /// A job whose ranks all live in this process and talk by TCP.
     #[cfg(feature = "sim")]
     pub fn over_loopback(size: u32) -> Result<Vec<Self>> {
-        let (key, settings, mut opened, mut ranks) =
-            (rampion_bootstrap::random()?, Settings::default(), vec![], vec![]);
-        for me in (0..size).map(Peer) {
-            let mut tcp = Tcp::open(Site::default(), &settings, &key, me, size)?;
-            ranks.push((Rc::new(Site::default()), tcp.listen(false)?));
-            opened.push((me, tcp));
-        }
-        let finish = |(me, mut tcp): (Peer, Tcp)| {
-            tcp.set_ranks(ranks.clone());
-            Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Tcp(Box::new(tcp))]))
-        };
-        opened.into_iter().map(finish).collect()
+        let finish = |(me, tcp)| Ok(Self::new(me, Shm::alone(me, false)?, vec![tcp]));
+        (0..).map(Peer).zip(on_loopback(size)?).map(finish).collect()
     }
 
     /// The same, by raw Ethernet, with a rank on each of these interfaces.
@@ -157,6 +147,17 @@ impl Transports {
     pub fn over_ethernet(interfaces: &[String]) -> Result<Vec<Self>> {
         let finish = |(me, it)| Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Ethernet(Box::new(it))]));
         (0..).map(Peer).zip(ethernet::Ethernet::on_interfaces(interfaces)?).map(finish).collect()
+    }
+
+    /// The same, with bulk data by TCP.
+    #[cfg(feature = "sim")]
+    pub fn over_ethernet_and_loopback(interfaces: &[String]) -> Result<Vec<Self>> {
+        let (size, stations) = (interfaces.len(), ethernet::Ethernet::on_interfaces(interfaces)?);
+        let finish = |(me, (ethernet, tcp))| {
+            let networks = Networks::new(vec![Network::Ethernet(Box::new(ethernet)), tcp], vec![0; size]);
+            Ok(Self { networks: networks.braided(vec![true; size]), ..Self::new(me, Shm::alone(me, false)?, vec![]) })
+        };
+        (0..).map(Peer).zip(stations.into_iter().zip(on_loopback(size as u32)?)).map(finish).collect()
     }
 
     /// The same, by one of libfabric's providers or by some of UCX's transports.
@@ -173,6 +174,18 @@ impl Transports {
         };
         (0..).map(Peer).zip(devices).map(finish).collect()
     }
+}
+
+#[cfg(feature = "sim")]
+fn on_loopback(size: u32) -> Result<Vec<Network>> {
+    let (key, settings, mut opened, mut ranks) = (rampion_bootstrap::random()?, Settings::default(), vec![], vec![]);
+    for me in (0..size).map(Peer) {
+        let mut tcp = Box::new(Tcp::open(Site::default(), &settings, &key, me, size)?);
+        ranks.push((Rc::new(Site::default()), tcp.listen(false)?));
+        opened.push(tcp);
+    }
+    opened.iter_mut().for_each(|tcp| tcp.set_ranks(ranks.clone()));
+    Ok(opened.into_iter().map(Network::Tcp).collect())
 }
 
 fn share_memory(job: &Job, peers: Vec<Peer>) -> Result<Shm> {

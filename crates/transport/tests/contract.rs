@@ -23,19 +23,19 @@ fn fabric(kind: Transport, drivers: &str, ranks: usize) -> Job {
 }
 
 /// Moves this thread to a network of its own, with a switch and a link to it for each rank.
-fn switched(ranks: usize) -> Job {
+fn switched(ranks: usize, open: fn(&[String]) -> rampion_base::Result<Vec<Transports>>) -> Job {
     // SAFETY: only this thread's network changes, which no memory depends on.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }.unwrap();
     let ip = |words: &str| assert!(Command::new("ip").args(words.split(' ')).status().unwrap().success());
     let names: Vec<_> = (0..ranks).map(|rank| format!("eth{rank}")).collect();
+    ip("link set lo up");
     ip("link add name switch up type bridge");
     for name in &names {
         ip(&format!("link add name {name} up type veth peer name to-{name}"));
         ip(&format!("link set to-{name} master switch up"));
     }
     // A link takes a moment to come up.
-    let attempts =
-        (0..300).map(|_| Transports::over_ethernet(&names).inspect_err(|_| sleep(Duration::from_millis(50))));
+    let attempts = (0..300).map(|_| open(&names).inspect_err(|_| sleep(Duration::from_millis(50))));
     (attempts.flatten().next().expect("the links come up"), Box::new(|| {}))
 }
 
@@ -46,9 +46,11 @@ macro_rules! suite {
             suite!(@tests $attribute; $job;
                 a_two_way_stream_of_every_short_size_survives_full_queues
                 long_and_strided_frames_arrive_whole
+                short_frames_and_long_ones_keep_their_order
                 everyone_can_talk_to_everyone
                 a_receiver_that_is_away_holds_up_nobody_else
-                an_eager_frame_needs_no_receiver);
+                an_eager_frame_needs_no_receiver
+                a_peer_may_leave_and_come_back_in_the_middle_of_a_frame);
         }
     )*};
     (@tests $attribute:meta; $job:expr; $($test:ident)*) => {$(
@@ -71,7 +73,8 @@ suite! {
     #[ignore = "needs UCX"] ucx_tcp: |ranks| fabric(Transport::Ucx, "tcp", ranks),
     #[ignore = "needs UCX"] ucx_shm: |ranks| fabric(Transport::Ucx, "posix,sysv,cma", ranks),
     // tests/scripts/ethernet-contract runs these.
-    #[ignore = "needs root"] ethernet: switched,
+    #[ignore = "needs root"] ethernet: |ranks| switched(ranks, Transports::over_ethernet),
+    #[ignore = "needs root"] ethernet_and_tcp: |ranks| switched(ranks, Transports::over_ethernet_and_loopback),
 }
 
 /// Frame `number` from a rank has a header and bytes that depend on both.
@@ -164,20 +167,24 @@ impl Traffic {
         self.unsent.entry((from, to)).or_default().push_back(frame);
     }
 
-    /// Fills every queue, then lets the `present` ranks poll, until `done`.
+    /// Fills every queue, then lets the `present` ranks poll.
+    fn step(&mut self, present: impl Fn(usize) -> bool) {
+        for (&(from, to), frames) in &mut self.unsent {
+            let mut send =
+                |it: &mut Frame| self.ranks[from].send(Peer(to as u32), &it.header, &it.buffer, &mut it.cursor);
+            while frames.pop_front_if(|frame| send(frame) == Sent::Done).is_some() {}
+        }
+        (self.pass_time)();
+        for rank in (0..self.ranks.len()).filter(|&rank| present(rank)) {
+            self.ranks[rank].poll(&mut self.checkers[rank]);
+        }
+    }
+
     fn run(&mut self, present: impl Fn(usize) -> bool, done: impl Fn(&Self) -> bool) {
         let started = Instant::now();
         while !done(self) {
             assert!(started.elapsed() < Duration::from_secs(120), "the transport is stuck");
-            for (&(from, to), frames) in &mut self.unsent {
-                let mut send =
-                    |it: &mut Frame| self.ranks[from].send(Peer(to as u32), &it.header, &it.buffer, &mut it.cursor);
-                while frames.pop_front_if(|frame| send(frame) == Sent::Done).is_some() {}
-            }
-            (self.pass_time)();
-            for rank in (0..self.ranks.len()).filter(|&rank| present(rank)) {
-                self.ranks[rank].poll(&mut self.checkers[rank]);
-            }
+            self.step(&present);
         }
     }
 
@@ -204,6 +211,20 @@ fn long_and_strided_frames_arrive_whole(job: fn(usize) -> Job) {
     for len in [5, 4097, 32767, 32768, 32769, 65536, 262_145, 0, 3_000_000] {
         traffic.queue(0, 1, len, 1);
         traffic.queue(1, 0, len.min(300_000), 3);
+    }
+    traffic.finish();
+}
+
+/// Small bursts, with no wait for the last to arrive, so that they overtake each other if they can.
+fn short_frames_and_long_ones_keep_their_order(job: fn(usize) -> Job) {
+    let (mut traffic, mut random) = (Traffic::new(job(2)), fastrand::Rng::with_seed(5));
+    for round in 0..300 {
+        for _ in 0..random.usize(1..4) {
+            let longest = random.choice([40, 40, 40, 1000, 20_000]).unwrap();
+            traffic.queue(0, 1, random.usize(..longest), 1);
+        }
+        let is_listening = round % 16 >= 12;
+        traffic.step(|rank| rank == 0 || is_listening);
     }
     traffic.finish();
 }
@@ -236,6 +257,33 @@ fn an_eager_frame_needs_no_receiver(job: fn(usize) -> Job) {
     traffic.queue(0, 1, 64 << 10, 1);
     traffic.run(|rank| rank == 0, |traffic| traffic.unsent[&(0, 1)].is_empty());
     traffic.finish();
+}
+
+/// As when one rank starts its next session before another has ended its last.
+fn a_peer_may_leave_and_come_back_in_the_middle_of_a_frame(job: fn(usize) -> Job) {
+    let mut traffic = Traffic::new(job(2));
+    traffic.queue(0, 1, 8, 1);
+    traffic.finish();
+    traffic.queue(0, 1, 6_000_000, 1);
+    traffic.step(|_| false);
+    traffic.ranks[1].set_leaving(true);
+    traffic.run(|_| true, |traffic| traffic.ranks[1].has_left());
+    traffic.ranks[1].set_leaving(false);
+    traffic.finish();
+}
+
+/// What overtakes an Ethernet packet is held by the receiver, so there must be a bound on it.
+#[test]
+#[ignore = "needs root"]
+fn bulk_data_waits_for_what_ethernet_has_not_delivered() {
+    let mut traffic = Traffic::new(switched(2, Transports::over_ethernet_and_loopback));
+    let carried = |traffic: &Traffic| Vec::from_iter(traffic.ranks[0].traffic().skip(1).map(|(_, bytes)| bytes));
+    traffic.queue(0, 1, 8, 1);
+    traffic.queue(0, 1, 5_000_000, 1);
+    (0..10).for_each(|_| traffic.step(|rank| rank == 0));
+    assert_eq!(traffic.unsent[&(0, 1)][0].cursor, Cursor::default());
+    traffic.finish();
+    assert_eq!(carried(&traffic), [8, 5_000_000]);
 }
 
 #[test]

@@ -71,6 +71,8 @@ settings! {
     ofi_provider: Option<String> = "", "RAMPION_OFI_PROVIDER"
         or "MCA_mtl_ofi_provider" or "MCA_mtl_ofi_provider_include" or "MCA_opal_common_ofi_provider_include"
         or "FI_PROVIDER";
+    /// Raw Ethernet is tried unnamed on hosts with up to this many of the job's ranks; 0 uses it only when named.
+    ethernet_ranks: u32 = "0", "RAMPION_ETHERNET_RANKS";
     /// Seconds after which a transport that has not opened counts as refused; 0 waits for ever.
     probe_timeout: u32 = "20", "RAMPION_PROBE_TIMEOUT";
     /// The libpmix to load under another launcher, if not the one that the launcher itself uses.

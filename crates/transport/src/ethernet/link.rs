@@ -107,6 +107,10 @@ impl Link {
         self.debt = self.debt.max(debt);
     }
 
+    pub fn demand_answer(&mut self) {
+        self.owe(Debt::Probe);
+    }
+
     fn restart_clock(&mut self) {
         (self.stalled, self.next_probe) = (Duration::ZERO, FIRST_PROBE);
     }

@@ -165,7 +165,32 @@ impl Ethernet {
         self.epoll.clone()
     }
 
-    pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
+    /// How many bytes of the stream a packet holds.
+    pub fn piece_bytes(&self) -> usize {
+        self.channels.segment.packet_bytes - packet::HEAD
+    }
+
+    pub fn is_acknowledged(&mut self, to: Peer) -> bool {
+        self.channels.to(to).link.outbound.is_empty()
+    }
+
+    /// Asks the peer to answer at once, and has the poll that hears it report movement.
+    pub fn await_acknowledgement(&mut self, to: Peer) {
+        let channel = self.channels.to(to);
+        if !std::mem::replace(&mut channel.blocked, true) {
+            channel.link.demand_answer();
+            self.transmit(to);
+        }
+    }
+
+    /// Takes a frame with no payload, which leaves with the next one.
+    pub fn keep(&mut self, to: Peer, header: &Header, cursor: &mut Cursor) -> Sent {
+        self.take(to, header, &Buffer::EMPTY, cursor)
+    }
+
+    /// Adds a frame to the stream, and transmits only whole batches.
+    #[inline]
+    fn take(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         let head = wire::encode(header, payload.len());
         loop {
             let channel = self.channels.to(to);
@@ -178,11 +203,17 @@ impl Ethernet {
                 return Sent::Retry;
             }
             if cursor.0 == head.len() + payload.len() {
-                break;
+                return Sent::Done;
             }
             if channel.link.outbound.unsent().is_multiple_of(BATCH) {
                 self.transmit(to);
             }
+        }
+    }
+
+    pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
+        if self.take(to, header, payload, cursor) == Sent::Retry {
+            return Sent::Retry;
         }
         let channel = self.channels.to(to);
         let burst = &mut channel.burst;
@@ -199,7 +230,7 @@ impl Ethernet {
     }
 
     /// Sends what a link has ready, and sees that it is ticked.
-    fn transmit(&mut self, peer: Peer) {
+    pub fn transmit(&mut self, peer: Peer) {
         // The peers that are talking share the ring.
         let grant = (self.socket.capacity() / self.unsettled.len().max(1)).clamp(LEAST_GRANT, WINDOW) as u8;
         let channel = self.channels.to(peer);

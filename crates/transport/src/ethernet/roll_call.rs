@@ -19,6 +19,8 @@ use std::time::Duration;
 
 /// How long each round waits for calls, beyond the launcher's own round trip.
 const ROUNDS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(900)];
+/// Unless the user has named Ethernet, a network that drops its frames must not slow every start.
+const QUICK_ROUNDS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(1), Duration::from_millis(4)];
 /// Tried too, in case a switch drops jumbo frames.
 const PLAIN_MTU: usize = 1500;
 
@@ -106,7 +108,7 @@ pub fn convene(
     let lists = share(job, &callers, caller.as_ref().map_or(&[][..], |(_, station)| &station.interfaces))?;
 
     let (mut heard, mut outcome) = (Vec::new(), Err(0));
-    for wait in ROUNDS {
+    for wait in if settings.transport.names(Transport::Ethernet) { ROUNDS } else { QUICK_ROUNDS } {
         if let Some((place, station)) = &mut caller {
             let next = (*place + 1) % count;
             station.call(callers[next], &lists[next]);

@@ -1,6 +1,7 @@
 //! What a fabric's library must do: carry packets reliably, in any order, and read another rank's memory.
 
 use crate::contract::Handle;
+use crate::offer::Driver;
 use std::net::IpAddr;
 use std::os::fd::BorrowedFd;
 
@@ -17,8 +18,19 @@ pub struct Wish {
     pub addresses: Vec<IpAddr>,
 }
 
-/// The packet size where each packet costs a system call.
-pub const SOCKET_PACKET_BYTES: usize = (64 << 10) - 256;
+impl Wish {
+    /// Why only sockets are left, given what the library has said of the hardware.
+    pub fn fall(&self, complaint: Option<String>) -> String {
+        match (self.hardware, complaint) {
+            (false, _) => "no RDMA device is up".to_owned(),
+            (true, None) => "the library has no driver for the device".to_owned(),
+            (true, Some(complaint)) => complaint,
+        }
+    }
+}
+
+/// The packet size where each packet costs a system call. With its headers it fits the kernel's largest segment.
+pub const SOCKET_PACKET_BYTES: usize = 63 << 10;
 
 /// A peer, as a device knows it.
 #[derive(Clone, Copy)]
@@ -32,7 +44,7 @@ pub struct Descriptor(pub *mut std::ffi::c_void);
 #[derive(Clone, Copy, Debug)]
 pub enum Ticket {
     Send { to: u32, slot: u32 },
-    Read { from: u32, token: u32 },
+    Read { from: u32, token: u32, len: usize },
 }
 
 pub enum Start {
@@ -52,8 +64,10 @@ pub enum Event<'a> {
 
 /// Errors are reasons, for the user.
 pub trait Device: Send {
-    /// Devices understand each other only if this is the same.
-    fn driver(&self) -> &str;
+    fn driver(&self) -> &Driver;
+
+    /// Whether each packet costs a system call.
+    fn wraps_sockets(&self) -> bool;
 
     /// What a peer passes to `connect`.
     fn address(&self) -> &[u8];

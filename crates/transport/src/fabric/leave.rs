@@ -5,7 +5,7 @@
 
 use super::Fabric;
 use crate::contract::Peer;
-use crate::tcp::wire::Mark;
+use crate::tcp::wire::{HEAD, Mark};
 use std::time::{Duration, Instant};
 
 const AUDIT_INTERVAL: Duration = Duration::from_millis(250);
@@ -48,8 +48,14 @@ impl Fabric {
         self.links.iter().all(|link| !link.awaits_peer() || (link.departed && link.stalls >= LINGER))
     }
 
-    fn mark(&mut self, to: Peer, mark: Mark) {
-        self.append_head(to, mark.encode());
+    pub(super) fn mark(&mut self, to: Peer, mark: Mark) {
+        if let Some(due) = &mut self.links.to(to).marks_due {
+            return due.push(mark);
+        }
+        if let Some((room, _)) = self.append(to, HEAD) {
+            // SAFETY: `append` never gives less room than a head needs.
+            unsafe { room.cast::<[u8; HEAD]>().write(mark.encode()) };
+        }
         if let Some(packet) = self.links.to(to).waiting.back_mut() {
             // Nothing answers a farewell, so only the device can say that it has arrived.
             packet.confirm |= mark == Mark::Farewell;

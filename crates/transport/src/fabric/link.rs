@@ -5,8 +5,9 @@
 //! ```
 
 use super::device::Remote;
+use crate::burst::Burst;
 use crate::contract::{Peer, Sink};
-use crate::tcp::wire::{Decoder, Malformed};
+use crate::tcp::wire::{Decoder, HEAD, Malformed, Mark};
 use bytemuck::{Pod, Zeroable};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -39,6 +40,9 @@ pub struct Link {
     pub in_flight: usize,
     /// Whether the peer is in `Fabric::backlogged`.
     pub listed: bool,
+    pub burst: Burst,
+    /// Present while a frame is partly taken: the marks that must wait for its end.
+    pub marks_due: Option<Vec<Mark>>,
 
     packets_taken: u32,
     /// Packets that have overtaken others, by number.
@@ -61,6 +65,12 @@ pub struct Link {
 impl Link {
     pub fn awaits_peer(&self) -> bool {
         !self.ended && (!self.waiting.is_empty() || self.in_flight > 0 || self.farewells_awaited > 0)
+    }
+
+    /// Whether the last waiting packet can take more.
+    #[inline]
+    pub fn has_room(&self, packet_bytes: usize) -> bool {
+        self.waiting.back().is_some_and(|packet| packet.len + HEAD <= packet_bytes)
     }
 
     pub fn receive(&mut self, label: Label, bytes: &[u8], sink: &mut impl Sink) -> Result<(), Malformed> {

@@ -1,7 +1,7 @@
 //! What libfabric and UCX share: framing, order, buffers, leaving and waking. Each of them is only a [`Device`].
 //!
-//! Frames are copied into packets, which leave at once unless the device is busy. A long message does not travel as a
-//! frame: its sender exposes it, and its receiver reads it.
+//! Frames are copied into packets, which leave at once unless the device is busy, or wraps sockets and is in a burst. A
+//! long message does not travel as a frame: its sender exposes it, and its receiver reads it.
 
 pub mod bindings;
 pub mod device;
@@ -10,9 +10,10 @@ mod link;
 pub mod pool;
 mod waker;
 
+use crate::burst::Bursts;
 use crate::contract::{Cursor, Fault, Handle, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
 use crate::tcp::wire::{self, HEAD};
-use device::{Device, Event, Remote, Start, Ticket};
+use device::{Device, Event, Remote, SOCKET_PACKET_BYTES, Start, Ticket};
 use link::{Label, Links, Packet};
 use pool::Pool;
 use rampion_base::settings::{Settings, Transport};
@@ -33,6 +34,8 @@ const WINDOW_PACKETS: usize = 64;
 /// until so much is under way to all. Each may then have two packets.
 const TOTAL_BYTES: usize = 8 << 20;
 const TOTAL_PACKETS: usize = 256;
+/// Through sockets a read costs three more messages, which is more than copying this much into a few large packets.
+const LONGEST_COPIED: usize = 256 << 10;
 
 struct Read {
     from: Peer,
@@ -47,6 +50,8 @@ pub struct Fabric {
     device: Box<dyn Device>,
     pool: Pool,
     packet_bytes: usize,
+    /// How many full packets may wait for one peer.
+    most_waiting: usize,
     me: Peer,
     /// Comes from the job's key, and tells its packets from strays.
     stamp: u64,
@@ -56,8 +61,11 @@ pub struct Fabric {
     in_flight: usize,
     /// The peers that may have packets waiting.
     backlogged: VecDeque<Peer>,
+    /// Absent where a packet costs too little to be worth holding back.
+    bursts: Option<Bursts>,
     /// Those that the device has not taken yet.
     reads: VecDeque<Read>,
+    bytes_read: u64,
     waker: Waker,
     on_fault: OnFault,
     patience: Duration,
@@ -82,6 +90,8 @@ impl Fabric {
         Ok(Self {
             kind,
             packet_bytes: device.packet_bytes(),
+            most_waiting: WAITING_BYTES / (device.packet_bytes() - size_of::<Label>()) + 1,
+            bursts: device.wraps_sockets().then(Bursts::new),
             device,
             pool: Pool::default(),
             me,
@@ -91,6 +101,7 @@ impl Fabric {
             in_flight: 0,
             backlogged: VecDeque::new(),
             reads: VecDeque::new(),
+            bytes_read: 0,
             waker,
             on_fault: panic_on_fault(),
             patience: Duration::from_secs(settings.host_timeout.into()) * 3 / 2,
@@ -112,61 +123,91 @@ impl Fabric {
         self.waker.source()
     }
 
-    /// No packet ever waits for a flush.
-    pub fn withholds(&self) -> bool {
-        false
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read
     }
 
-    pub fn flush(&mut self, _late: bool) {}
+    #[inline]
+    pub fn withholds(&self) -> bool {
+        self.bursts.as_ref().is_some_and(|bursts| !bursts.withheld.is_empty())
+    }
+
+    /// Sends the bursts. It is `late` if the program left them for the helper thread to notice.
+    #[inline]
+    pub fn flush(&mut self, late: bool) {
+        self.bursts.iter_mut().for_each(|bursts| bursts.end(late));
+        while let Some(peer) = self.bursts.as_mut().and_then(|bursts| bursts.withheld.pop()) {
+            self.post(peer);
+        }
+    }
 
     /// The cursor counts the bytes taken, with the frame's head.
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         self.waker.stir();
         self.before_frame(to);
-        while cursor.0 < HEAD + payload.len() {
-            if !self.has_room(to) && self.links.to(to).waiting.len() > WAITING_BYTES / self.packet_bytes + 1 {
+        loop {
+            let link = self.links.to(to);
+            if !link.has_room(self.packet_bytes) && link.waiting.len() > self.most_waiting {
+                if cursor.0 > 0 {
+                    link.marks_due.get_or_insert_default();
+                }
                 return Sent::Retry;
             }
-            if cursor.0 == 0 {
-                self.append_head(to, wire::encode(header, payload.len()));
-                cursor.0 = HEAD;
+            let (head, offset) = if cursor.0 == 0 { (HEAD, 0) } else { (0, cursor.0 - HEAD) };
+            let Some((room, len)) = self.append(to, head + payload.len() - offset) else { return Sent::Done };
+            // SAFETY: the range lies within the payload, and `append` never gives less room than a head needs.
+            unsafe {
+                if head > 0 {
+                    room.cast::<[u8; HEAD]>().write(wire::encode(header, payload.len()));
+                }
+                if len > head {
+                    payload.pack(offset, room.add(head), len - head);
+                }
             }
-            let offset = cursor.0 - HEAD;
-            if offset < payload.len() {
-                let Some((room, len)) = self.append(to, payload.len() - offset) else { break };
-                // SAFETY: the range lies within the payload, and the packet has room for it.
-                unsafe { payload.pack(offset, room, len) };
-                cursor.0 += len;
+            cursor.0 += len;
+            if cursor.0 == HEAD + payload.len() {
+                break;
             }
             self.post(to);
+        }
+        self.post_or_withhold(to);
+        for mark in self.links.to(to).marks_due.take().into_iter().flatten() {
+            self.mark(to, mark);
         }
         Sent::Done
     }
 
-    /// Whether the last waiting packet can take more.
-    fn has_room(&mut self, to: Peer) -> bool {
-        self.links.to(to).waiting.back().is_some_and(|packet| packet.len + HEAD <= self.packet_bytes)
-    }
-
-    fn append_head(&mut self, to: Peer, head: [u8; HEAD]) {
-        if let Some((room, _)) = self.append(to, HEAD) {
-            // SAFETY: `append` never gives less room than a head needs.
-            unsafe { room.cast::<[u8; HEAD]>().write(head) };
+    #[inline]
+    fn post_or_withhold(&mut self, to: Peer) {
+        let Some(bursts) = &mut self.bursts else { return self.post(to) };
+        let link = self.links.to(to);
+        let is_in_burst = bursts.continues(&mut link.burst) && (link.burst.listed || bursts.is_rapid(&link.burst));
+        if is_in_burst && link.has_room(self.packet_bytes) {
+            return bursts.withhold(to, &mut link.burst);
         }
+        self.post(to);
+        self.links.to(to).burst.note_write();
     }
 
     /// Lengthens the stream by up to `wanted` bytes, which the caller fills in. A link that has ended gives none.
+    #[inline]
     fn append(&mut self, to: Peer, wanted: usize) -> Option<(*mut u8, usize)> {
-        if !self.has_room(to) && !self.links.to(to).ended {
-            let slot = self.pool.take(&mut *self.device).map_err(|reason| self.fail(&reason)).ok()?;
-            let link = self.links.to(to);
+        let link = self.links.to(to);
+        if !link.has_room(self.packet_bytes) && !link.ended {
+            let slot = match self.pool.take(&mut *self.device) {
+                Ok(slot) => slot,
+                Err(reason) => {
+                    self.fail(&reason);
+                    return None;
+                }
+            };
             let label = Label { stamp: self.stamp, sender: self.me.0, number: link.packets_made };
             // SAFETY: the slot is ours, aligned, and longer than a label.
             unsafe { self.pool.locate(slot).0.cast::<Label>().write(label) };
             link.packets_made = link.packets_made.wrapping_add(1);
             link.waiting.push_back(Packet { slot, len: size_of::<Label>(), confirm: false });
         }
-        let packet = self.links.to(to).waiting.back_mut()?;
+        let packet = link.waiting.back_mut()?;
         let (room, len) = (self.pool.locate(packet.slot).0.wrapping_add(packet.len), self.packet_bytes - packet.len);
         packet.len += wanted.min(len);
         Some((room, wanted.min(len)))
@@ -218,6 +259,9 @@ impl Fabric {
     /// # Safety
     /// As for [`Transports::expose`](crate::Transports::expose).
     pub unsafe fn expose(&mut self, to: Peer, token: u32, data: *const [u8]) -> Option<Handle> {
+        if self.packet_bytes == SOCKET_PACKET_BYTES && data.len() <= LONGEST_COPIED {
+            return None;
+        }
         let (remote, name) = (self.remote(to)?, self.name_of(token));
         // SAFETY: the caller's promise.
         unsafe { self.device.expose(remote, name, data) }
@@ -240,11 +284,13 @@ impl Fabric {
         for _ in 0..self.reads.len() {
             let read @ Read { from, token, handle, target } = self.reads.pop_front().expect("they were counted");
             let Some(remote) = self.remote(from) else { continue };
+            let ticket = Ticket::Read { from: from.0, token, len: target.len() };
             // SAFETY: `read`'s caller keeps the target writable.
-            match unsafe { self.device.read(remote, handle, target, Ticket::Read { from: from.0, token }) } {
+            match unsafe { self.device.read(remote, handle, target, ticket) } {
                 Ok(Start::Posted) => {}
                 Ok(Start::Busy) => self.reads.push_back(read),
                 outcome => {
+                    self.bytes_read += if outcome.is_ok() { target.len() as u64 } else { 0 };
                     sink.read_ended(from, token, outcome.is_ok());
                     ended = true;
                 }
@@ -300,7 +346,8 @@ impl Fabric {
                 self.pool.give_back(slot);
                 failures.extend(outcome.err().map(|reason| (Some(Peer(to)), reason)));
             }
-            Event::Completion(Ticket::Read { from, token }, outcome) => {
+            Event::Completion(Ticket::Read { from, token, len }, outcome) => {
+                self.bytes_read += if outcome.is_ok() { len as u64 } else { 0 };
                 sink.read_ended(Peer(from), token, outcome.is_ok());
                 moved = true;
             }
@@ -323,12 +370,15 @@ impl Fabric {
         let link = self.links.to(peer);
         link.waiting.drain(..).for_each(|packet| self.pool.give_back(packet.slot));
         if !std::mem::replace(&mut link.ended, true) && !link.departed {
-            (self.on_fault)(Fault::Lost(peer, format!("{} ({}): {reason}", self.kind.name(), self.device.driver())));
+            (self.on_fault)(Fault::Lost(
+                peer,
+                format!("{} ({}): {reason}", self.kind.name(), self.device.driver().name),
+            ));
         }
     }
 
     #[cold]
     fn fail(&self, reason: &str) {
-        (self.on_fault)(Fault::Local(error!(Other, "{} ({}): {reason}", self.kind.name(), self.device.driver())));
+        (self.on_fault)(Fault::Local(error!(Other, "{} ({}): {reason}", self.kind.name(), self.device.driver().name)));
     }
 }

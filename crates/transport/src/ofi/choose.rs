@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::ptr::{null, null_mut};
 
 /// The providers that only wrap sockets, the best first.
-const SOCKETS: [&str; 4] = ["tcp", "net", "sockets", "udp"];
+pub const SOCKETS: [&str; 4] = ["tcp", "net", "sockets", "udp"];
 /// Those that cannot work without a device in sysfs.
 const NEED_HARDWARE: [&str; 7] = ["verbs", "usnic", "efa", "psm", "psm2", "opx", "cxi"];
 /// Those that stay within a host, need configuring, or would share a library with another transport.

@@ -12,6 +12,7 @@ pub use choose::Providers;
 use crate::contract::Handle;
 use crate::fabric::device::{Descriptor, Device, Event, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
 use crate::fabric::pool::Chunk;
+use crate::offer::Driver;
 use choose::Candidate;
 use object::Object;
 use slab::Slab;
@@ -22,7 +23,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use sys::*;
 
-/// The most that the verbs provider sends in one piece.
+/// The most that `ofi_rxm` sends in one piece. A longer message takes three more.
 const PACKET_BYTES: usize = 16 << 10;
 const RECEIVE_BYTES: usize = 2 << 20;
 /// Sends and reads under way. With the receives they fit the completion queue, whose overrun verbs cannot detect.
@@ -59,7 +60,8 @@ pub struct Ofi {
     inbox: Chunk,
 
     library: Library,
-    provider: String,
+    driver: Driver,
+    wraps_sockets: bool,
     address: Vec<u8>,
     inbox_descriptor: Descriptor,
     /// The inbox's slots that have no receive posted.
@@ -83,7 +85,10 @@ pub fn open(wish: &Wish) -> Result<Box<dyn Device>, String> {
     let mut first_failure = None;
     for candidate in &candidates {
         match Ofi::open(Library::load()?, candidate) {
-            Ok(ofi) => return Ok(Box::new(ofi)),
+            Ok(mut ofi) => {
+                ofi.driver.fall = (ofi.wraps_sockets && wish.drivers.is_none()).then(|| wish.fall(first_failure));
+                return Ok(Box::new(ofi));
+            }
             Err(reason) => drop(first_failure.get_or_insert(format!("{}: {reason}", candidate.provider))),
         }
     }
@@ -99,7 +104,9 @@ impl Ofi {
         unsafe {
             let (attributes, longest) = (&*(*info).domain_attr, (*(*info).ep_attr).max_msg_size);
             let (mut inject_bytes, mut read_bytes) = ((*(*info).tx_attr).inject_size, longest);
-            let mut packet_bytes = if wraps_sockets { SOCKET_PACKET_BYTES } else { PACKET_BYTES }.min(longest);
+            // It follows from the provider alone, because both ends must agree on it.
+            let is_stream = choose::SOCKETS.contains(&&**provider);
+            let mut packet_bytes = if is_stream { SOCKET_PACKET_BYTES } else { PACKET_BYTES }.min(longest);
             if provider.ends_with("ofi_rxd") {
                 // It can stall for good when part of a longer message is lost, and puts no bound on injected ones.
                 (packet_bytes, inject_bytes, read_bytes) = (inject_bytes, 0, 0);
@@ -145,7 +152,8 @@ impl Ofi {
                 domain,
                 fabric,
                 library,
-                provider: provider.clone(),
+                driver: Driver { name: provider.clone(), fall: None },
+                wraps_sockets,
                 address,
                 inbox_descriptor: Descriptor(null_mut()),
                 unposted: (0..receives).collect(),
@@ -235,8 +243,12 @@ impl Ofi {
 }
 
 impl Device for Ofi {
-    fn driver(&self) -> &str {
-        &self.provider
+    fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    fn wraps_sockets(&self) -> bool {
+        self.wraps_sockets
     }
 
     fn address(&self) -> &[u8] {

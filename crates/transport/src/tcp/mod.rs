@@ -215,6 +215,14 @@ impl Tcp {
         sent.unwrap_or(Sent::Done)
     }
 
+    /// Takes a frame with no payload, which leaves with the next one.
+    pub fn keep(&mut self, to: Peer, header: &Header) {
+        let link = self.links.to(to);
+        if !matches!(link.connection, Connection::Ended) {
+            link.keep(header, &Buffer::EMPTY);
+        }
+    }
+
     #[inline]
     pub fn withholds(&self) -> bool {
         !self.bursts.withheld.is_empty()

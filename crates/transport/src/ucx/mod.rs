@@ -8,6 +8,7 @@ mod sys;
 
 use crate::contract::Handle;
 use crate::fabric::device::{Descriptor, Device, Event, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
+use crate::offer::Driver;
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_uint};
 use std::mem::zeroed;
@@ -15,7 +16,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 use sys::*;
 
-/// What fits one of InfiniBand's segments.
+/// What fits one of InfiniBand's segments, or of shared memory's.
 const PACKET_BYTES: usize = 8 << 10;
 const HANDLER: c_uint = 0;
 
@@ -70,7 +71,8 @@ pub struct Ucx {
     mailbox: std::rc::Rc<Mailbox>,
     address: Vec<u8>,
     wait_descriptor: c_int,
-    packet_bytes: usize,
+    driver: Driver,
+    wraps_sockets: bool,
     /// The user data for the next request, as most sends complete without one.
     spare: Option<Box<Pending>>,
 }
@@ -79,15 +81,19 @@ pub struct Ucx {
 unsafe impl Send for Ucx {}
 
 pub fn open(wish: &Wish) -> Result<Box<dyn Device>, String> {
-    let library = Library::load()?;
+    let library = setup::load(wish)?;
+    let context = library.init(wish)?;
+    // SAFETY: the context is open.
+    let (driver, wraps_sockets) = unsafe { library.driver(context, wish) };
     let mut ucx = Box::new(Ucx {
-        context: library.init(wish)?,
+        context,
         library,
         worker: null_mut(),
         mailbox: Default::default(),
         address: Vec::new(),
         wait_descriptor: -1,
-        packet_bytes: if wish.hardware { PACKET_BYTES } else { SOCKET_PACKET_BYTES },
+        driver,
+        wraps_sockets,
         spare: None,
     });
     let Ucx { library, context, worker, mailbox, address, wait_descriptor, .. } = &mut *ucx;
@@ -172,8 +178,12 @@ impl Ucx {
 const PLAIN: ucp_request_param_t = unsafe { zeroed() };
 
 impl Device for Ucx {
-    fn driver(&self) -> &str {
-        "UCP"
+    fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    fn wraps_sockets(&self) -> bool {
+        self.wraps_sockets
     }
 
     fn address(&self) -> &[u8] {
@@ -181,7 +191,7 @@ impl Device for Ucx {
     }
 
     fn packet_bytes(&self) -> usize {
-        self.packet_bytes
+        if self.wraps_sockets { SOCKET_PACKET_BYTES } else { PACKET_BYTES }
     }
 
     fn connect(&mut self, address: &[u8]) -> Result<Remote, String> {

@@ -52,6 +52,7 @@ bindings! {
     fn ucp_config_release(Any);
     fn ucp_init_version(c_uint, c_uint, *const ucp_params_t, Any, *mut Any) -> Status;
     fn ucp_cleanup(Any);
+    fn ucp_context_print_info(Any, *mut libc::FILE);
     fn ucp_worker_create(Any, *const ucp_worker_params_t, *mut Any) -> Status;
     fn ucp_worker_destroy(Any);
     fn ucp_worker_get_address(Any, *mut *mut u8, *mut usize) -> Status;
