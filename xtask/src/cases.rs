@@ -84,7 +84,7 @@ const PLACEMENTS: &[Placement] = &[
         flags: &["-H", "node1:1,node2:2,node3:2", "--oversubscribe", "--transport", "shm,ethernet"],
         env: &[],
         fewest_ranks: 2,
-        takes: |file| file == "messages",
+        takes: |file| matches!(file, "messages" | "windows"),
     },
 ];
 
