@@ -175,15 +175,14 @@ impl Constant {
     }
 }
 
-const CALLBACK_TABLE: Text = include_str!("../../../spec/callbacks.txt");
-const CONSTANT_TABLE: Text = include_str!("../../../spec/constants.txt");
+const CALLBACK_TABLE: Text = include_str!("../spec/callbacks.txt");
+const CONSTANT_TABLE: Text = include_str!("../spec/constants.txt");
 
 pub static FUNCTIONS: LazyLock<Vec<Function>> =
-    LazyLock::new(|| rows(include_str!("../../../spec/functions.txt")).map(parse_function).collect());
+    LazyLock::new(|| rows(include_str!("../spec/functions.txt")).map(parse_function).collect());
 pub static CALLBACKS: LazyLock<Vec<Function>> = LazyLock::new(|| rows(CALLBACK_TABLE).map(parse_function).collect());
 pub static CONSTANTS: LazyLock<Vec<Constant>> = LazyLock::new(parse_constants);
-static KINDS: LazyLock<Vec<Kind>> =
-    LazyLock::new(|| rows(include_str!("../../../spec/kinds.txt")).map(parse_kind).collect());
+static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| rows(include_str!("../spec/kinds.txt")).map(parse_kind).collect());
 
 /// Constants that are another name for a second one.
 pub fn synonyms() -> impl Iterator<Item = (Text, Text)> {
@@ -193,7 +192,7 @@ pub fn synonyms() -> impl Iterator<Item = (Text, Text)> {
 /// The name and size of each data symbol in `exports.txt`.
 pub fn exported_data(abi: Abi) -> Vec<(Text, usize)> {
     let mut symbols = Vec::new();
-    for row in rows(include_str!("../../../spec/exports.txt")) {
+    for row in rows(include_str!("../spec/exports.txt")) {
         if let [owner, size, names @ ..] = &words(row)[..]
             && *owner == abi.name()
         {
