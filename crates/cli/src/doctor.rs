@@ -13,8 +13,9 @@ pub fn program(arguments: Vec<OsString>) -> Result<ExitCode> {
         return Err(error!(Arg, "doctor takes one program or shared library, or -H and hosts"));
     };
     let path = locate(name.as_ref());
-    let Diagnosis { built_for, loads, faults } = rampion_foreign::diagnose(&rampion_launch::prefix()?, &path)
-        .or_fail(ErrorClass::Arg, format!("cannot examine {}", path.display()))?;
+    let Diagnosis { built_for, loads, faults } =
+        rampion_foreign::diagnose(&rampion_launch::prefix_with_libraries()?, &path)
+            .or_fail(ErrorClass::Arg, format!("cannot examine {}", path.display()))?;
     let mut text = if loads.is_empty() {
         format!("{} links to no MPI library that Rampion replaces. It may open one as it runs.\n", path.display())
     } else {

@@ -16,7 +16,7 @@ pub enum Language {
 
 impl Language {
     /// The wrapper's name, the endings of the variables that choose the compiler, and the default.
-    fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
+    pub fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
         match self {
             Self::C => ("mpicc", &["CC"], "cc"),
             Self::Cxx => ("mpicxx", &["CXX"], "c++"),
@@ -63,11 +63,24 @@ pub fn compile(prefix: &Path, language: Language, args: impl IntoIterator<Item =
     if writeln!(io::stdout(), "{line}").is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+/// The flags that make a wrapper print and not compile: their names, separated by spaces, and what they print.
+pub const QUESTIONS: &[(&str, &str)] = &[
+    ("show showme link-info", "the whole command"),
+    ("compile-info", "the command without the libraries"),
+    ("showme:compile show-compile-info", "the flags for compiling"),
+    ("showme:link show-link-info", "the flags for linking"),
+    ("showme:command", "the compiler"),
+    ("showme:incdirs", "the folders of headers and modules"),
+    ("showme:libdirs", "the folder of libraries"),
+    ("showme:libs", "the libraries"),
+    ("showme:version", "the version"),
+];
+
 /// `--showme:link`, `-link_info` and the like, each in one spelling.
 fn question(argument: &OsStr) -> Option<String> {
     let name = argument.to_str()?.strip_prefix('-')?.trim_start_matches('-').replace('_', "-");
-    let known = ["show", "showme", "compile-info", "link-info", "show-compile-info", "show-link-info"];
-    (known.contains(&&*name) || name.starts_with("showme:")).then_some(name)
+    let is_known = QUESTIONS.iter().any(|(names, _)| names.split(' ').any(|known| known == name));
+    (is_known || name.starts_with("showme:")).then_some(name)
 }
 
 fn plan(prefix: &Path, compiler: &str, additions: Additions, mut args: Vec<OsString>) -> Action {

@@ -1,6 +1,8 @@
 //! `rampion doctor PROGRAM`: has the dynamic loader link the program as it would under `mpiexec`, without running it.
 
-use std::collections::BTreeSet;
+use crate::loading::{holds_libraries, needs_mpi};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -26,6 +28,17 @@ pub fn diagnose(prefix: &Path, program: &Path) -> io::Result<Diagnosis> {
         ));
     }
     Ok(read_listing(&prefix.join("lib"), &text))
+}
+
+/// An MPI library that `program` needs and that, with `env` as it is, would not come from an install of Rampion. Under
+/// Rampion's launcher, another MPI would make each rank a job of its own.
+pub fn unserved_library(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<&'static str> {
+    let listing = needs_mpi(program).then(|| Command::new("ldd").arg(program).envs(env).output())?.ok()?;
+    String::from_utf8_lossy(&listing.stdout).lines().find_map(|line| {
+        let (name, place) = line.trim().split_once(" => ")?;
+        let is_ours = Path::new(place).parent().is_some_and(|folder| folder.is_absolute() && holds_libraries(folder));
+        rampion_audit::replacement(name.as_bytes(), None).filter(|_| !is_ours)
+    })
 }
 
 fn read_listing(lib: &Path, listing: &str) -> Diagnosis {

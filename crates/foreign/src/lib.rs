@@ -6,6 +6,6 @@ mod doctor;
 mod loading;
 mod modules;
 
-pub use compile::{Language, compile};
-pub use doctor::{Diagnosis, diagnose};
-pub use loading::{environment, shell_commands};
+pub use compile::{Language, QUESTIONS, compile};
+pub use doctor::{Diagnosis, diagnose, unserved_library};
+pub use loading::{environment, holds_libraries, shell_commands};

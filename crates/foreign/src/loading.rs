@@ -13,6 +13,15 @@ use std::path::Path;
 const SPARE_TLS: usize = 16 << 10;
 const SPARE_TLS_FOR_SANITIZER: usize = 2 << 20;
 
+/// Whether Rampion's C libraries are in this folder.
+pub fn holds_libraries(folder: &Path) -> bool {
+    folder.join(rampion_audit::FILE_NAME).exists()
+}
+
+pub(crate) fn needs_mpi(program: &Path) -> bool {
+    Linkage::read(program).is_some_and(|linkage| linkage.needs_mpi)
+}
+
 /// Adds to `env`, which is the whole environment that `program` will get. `program` is a path, not a name to search for.
 pub fn environment(prefix: &Path, program: &Path, env: &mut BTreeMap<OsString, OsString>) {
     let lib = prefix.join("lib");

@@ -31,7 +31,8 @@ use std::process::ExitCode;
 pub use agent::serve_parent as agent;
 pub use diagnosis::ps::ps;
 use options::Request;
-use rampion_base::{ErrorClass, OrFail, Result};
+pub use options::flags;
+use rampion_base::{ErrorClass, OrFail, Result, ensure};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -69,3 +70,19 @@ fn executable() -> Result<PathBuf> {
 pub fn prefix() -> Result<PathBuf> {
     Ok(executable()?.ancestors().nth(2).unwrap_or("/".as_ref()).to_owned())
 }
+
+/// The [`prefix`], for a command that needs the C libraries. `cargo install` gives the launcher without them.
+pub fn prefix_with_libraries() -> Result<PathBuf> {
+    let prefix = prefix()?;
+    let lib = prefix.join("lib");
+    ensure!(
+        rampion_foreign::holds_libraries(&lib),
+        Other,
+        "{} lacks Rampion's C libraries; {GET_LIBRARIES}",
+        lib.display()
+    );
+    Ok(prefix)
+}
+
+const GET_LIBRARIES: &str = "`cargo install` gives only the launcher, for Rust programs. For the rest, install \
+    Rampion's wheel, tarball or .deb, or run `cargo xtask install --prefix DIR` in its source";

@@ -21,6 +21,8 @@ use crate::{Result, error};
 pub struct Entry {
     /// The environment variable.
     pub name: &'static str,
+    /// The peers' names for it, with `MCA_` for any spelling of an Open MPI parameter.
+    pub aliases: &'static [&'static str],
     pub help: &'static str,
     pub default: &'static str,
     pub value: String,
@@ -151,7 +153,7 @@ impl Settings {
 fn take<T: Value>(
     sources: &mut Sources,
     entries: &mut Vec<Entry>,
-    names: &[&'static str],
+    names: &'static [&'static str],
     default: &'static str,
     help: &'static str,
 ) -> Result<T> {
@@ -160,7 +162,8 @@ fn take<T: Value>(
         None => (default.to_owned(), Origin::Default),
     };
     let parsed = T::parse(value.trim()).map_err(|why| error!(Arg, "bad value {value:?} from {origin}: {why}"))?;
-    entries.push(Entry { name: names[0], help: help.trim_start(), default, value, form: parsed.form(), origin });
+    let (name, aliases) = (names[0], &names[1..]);
+    entries.push(Entry { name, aliases, help: help.trim_start(), default, value, form: parsed.form(), origin });
     Ok(parsed)
 }
 

@@ -107,8 +107,11 @@ impl Prepared {
         })?;
         let prefix = crate::prefix().map_err(|error| Failure::new(1, error))?;
         // `cargo install` gives the launcher without the C libraries.
-        if prefix.join("lib/librampion_audit.so").exists() {
+        if rampion_foreign::holds_libraries(&prefix.join("lib")) {
             rampion_foreign::environment(&prefix, &path, &mut environment);
+        } else if let Some(library) = rampion_foreign::unserved_library(&path, &environment) {
+            let message = format!("{} needs Rampion's {library}; {}", name.display(), crate::GET_LIBRARIES);
+            return Err(Failure::new(126, message));
         }
 
         Ok(Self {

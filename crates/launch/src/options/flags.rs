@@ -63,7 +63,7 @@ const fn flag(names: &'static str, values: &'static str, action: Action, help: &
 use Action::*;
 
 #[rustfmt::skip]
-const FLAGS: &[Flag] = &[
+pub const FLAGS: &[Flag] = &[
     flag("n np c", "N", Count, "Start N ranks; without it, one for each slot or core"),
     flag("H host hosts hostlist", "A,B:N", Hosts, "Run on these hosts"),
     flag("hostfile machinefile f machine default-hostfile", "FILE", HostFile, "Run on the hosts in FILE"),
@@ -88,12 +88,12 @@ const FLAGS: &[Flag] = &[
     flag("l prepend-rank", "", Tag("[%r] "), "Begin each line with its rank"),
     flag("output-filename", "DIRECTORY", OutputDirectory, "Also write output to DIRECTORY/1/rank.N/stdout and stderr"),
     flag("outfile-pattern", "PATTERN", OutputPattern, "Write output to files; %r is the rank and %h its host"),
-    flag("errfile-pattern", "PATTERN", ErrorPattern, "Likewise for errors"),
+    flag("errfile-pattern", "PATTERN", ErrorPattern, "Write errors to files; %r is the rank and %h its host"),
     flag("stdin", "RANK", Input, "Give standard input to RANK, or none; the default is 0"),
     flag("timeout", "SECONDS", Timeout, "End the job after this long, with status 124"),
     flag("app configfile", "FILE", ProgramFile, "Read programs and their flags from FILE, one a line"),
     flag("V version info", "", Version, "Print the version"),
-    flag("h help", "", Help, "Print this"),
+    flag("h help", "", Help, "List the main flags"),
 
     flag("rank-by", "POLICY", RankBy, ""),
     flag("pernode", "", Mapping("ppr:1:node"), ""),
@@ -127,7 +127,49 @@ const FLAGS: &[Flag] = &[
     flag("rmk demux topolib membind localhost tmpdir launch-agent arch soft max-vm-size", "VALUE", Ignored, ""),
 ];
 
-fn spelt(name: &str) -> String {
+/// The spellings that come from Open MPI's `mpirun`.
+pub const OPEN_MPI: &str = "n np c H host hostfile machinefile default-hostfile rankfile rf N npernode map-by bind-to \
+    cpu-set cpu-list report-bindings x wdir wd path mca gmca omca prtemca pmixmca tag-output output-filename stdin \
+    timeout app rank-by pernode npersocket bynode byslot bycore bysocket cpus-per-proc cpus-per-rank use-hwthread-cpus \
+    nooversubscribe nolocal bind-to-core bind-to-socket bind-to-none tune am display-map display-allocation \
+    display-devel-map display output merge-stderr-to-stdout allow-run-as-root oversubscribe q quiet prefix noprefix \
+    enable-prefix-by-default v verbose d debug-daemons leave-session-attached get-stack-traces \
+    report-state-on-timeout timestamp-output tmpdir launch-agent max-vm-size";
+
+/// The spellings that come from Hydra, the `mpiexec` of MPICH and Intel MPI.
+pub const HYDRA: &str = "n np host hosts hostlist hostfile machinefile f machine ppn perhost map-by bind-to genv env \
+    wdir gwdir path iface launcher bootstrap launcher-exec bootstrap-exec bootstrap-exec-args l prepend-rank \
+    prepend-pattern outfile-pattern errfile-pattern outfile errfile configfile rr print-rank-map genvall envall \
+    genvlist envlist v verbose genvnone envnone disable-x enable-x print-all-exitcodes disable-hostname-propagation \
+    enable-hostname-propagation disable-auto-cleanup rmk demux topolib membind localhost arch soft";
+
+impl Flag {
+    /// What it does, also for a flag that `--help` leaves out.
+    pub fn meaning(&self) -> String {
+        match self.action {
+            _ if !self.help.is_empty() => self.help.to_owned(),
+            Mapping(policy) => format!("As `--map-by {}`", policy.replace("{}", self.values)),
+            Binding(policy) => format!("As `--bind-to {policy}`"),
+            Setting(name) => format!("Set `{name}`"),
+            RankBy => "With `node`, number ranks across the hosts in turn; otherwise ignored".to_owned(),
+            GlobalDirectory => "Run all programs in DIRECTORY".to_owned(),
+            TagPattern => "Begin each line with PATTERN; %r is the rank and %h its host".to_owned(),
+            OutputOptions => "Any of `tag`, `rank`, `merge`, `dir=PATH`, `file=PATH` and `nocopy`".to_owned(),
+            MergeErrors => "Send errors to standard output".to_owned(),
+            Needless => "Not needed".to_owned(),
+            Ignored => "Ignored, and listed by `--explain`".to_owned(),
+            _ => {
+                let twin = FLAGS.iter().find(|twin| twin.action == self.action && !twin.help.is_empty());
+                twin.map_or("", |twin| twin.help).to_owned()
+            }
+        }
+    }
+}
+
+pub const SYNOPSIS: &str = "[FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...";
+
+/// A flag's name with its dashes.
+pub fn spelt(name: &str) -> String {
     format!("{}{name}", if name.len() <= 2 { "-" } else { "--" })
 }
 
@@ -142,7 +184,7 @@ pub fn find(word: &str) -> Result<&'static Flag> {
 }
 
 pub fn help() -> String {
-    let mut text = "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n\n".to_owned();
+    let mut text = format!("Usage: mpiexec {SYNOPSIS}\n\n");
     for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
         let names: Vec<_> = flag.names.split(' ').take(2).map(spelt).collect();
         text += &format!("  {:<44}{}\n", format!("{} {}", names.join(", "), flag.values), flag.help);

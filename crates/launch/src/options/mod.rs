@@ -1,6 +1,6 @@
 //! Reads `mpiexec`'s command line.
 
-mod flags;
+pub mod flags;
 mod layout;
 
 use std::collections::VecDeque;
