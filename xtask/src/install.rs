@@ -1,6 +1,6 @@
 //! Builds Rampion and lays out a relocatable tree.
 
-use crate::{cargo, root, run, target};
+use crate::{cargo, output, root, run, target};
 use anyhow::{Context, Result};
 use rampion_codegen::{fortran, spec::Abi};
 use std::fs;
@@ -10,7 +10,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The names that the one binary answers to.
-const COMMANDS: &[&str] = &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpiCC", "mpifort", "mpif90", "mpif77"];
+pub const LAUNCHERS: &[&str] = &["mpirun", "mpiexec"];
+pub const WRAPPERS: &[&str] = &["mpicc", "mpicxx", "mpic++", "mpiCC", "mpifort", "mpif90", "mpif77"];
+
+/// Where each shell looks for a command's completions, under `share`.
+pub const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "bash-completion/completions/{}"),
+    ("zsh", "zsh/site-functions/_{}"),
+    ("fish", "fish/vendor_completions.d/{}.fish"),
+];
 
 /// Where a companion library's code comes from.
 enum Source {
@@ -39,30 +47,66 @@ const FORTRAN_SONAME: &str = "librampion_fortran.so.1";
 pub struct Build {
     pub dev: bool,
     pub abis: Vec<Abi>,
+    /// The root of an older system, whose glibc the binaries are linked against.
+    pub sysroot: Option<PathBuf>,
 }
 
 impl Build {
+    /// `--sysroot` alone would leave a native compiler's own libraries first in its search.
+    fn link_flags(&self) -> Vec<String> {
+        let flags = self.sysroot.iter().map(|root| root.display()).flat_map(|root| {
+            // The compiler's libgcc_s needs a newer glibc, but only its names are taken.
+            [format!("--sysroot={root}"), format!("-B{root}/usr/lib64"), "-Wl,--allow-shlib-undefined".to_owned()]
+        });
+        flags.collect()
+    }
+
+    pub fn cc(&self) -> Command {
+        let mut command = Command::new("cc");
+        command.args(self.link_flags());
+        command
+    }
+
+    /// Other flags would make Cargo build everything again, so a build against a sysroot has a folder of its own.
+    fn output_folder(&self) -> PathBuf {
+        if self.sysroot.is_some() { target().join("portable") } else { target() }
+    }
+
+    fn cargo(&self) -> Command {
+        let mut command = cargo();
+        if let Some(sysroot) = &self.sysroot {
+            // These replace the user's own flags, such as `target-cpu=native`, which would not be portable.
+            let flags: Vec<_> = self.link_flags().iter().map(|flag| format!("-Clink-arg={flag}")).collect();
+            command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).env("CARGO_TARGET_DIR", self.output_folder());
+            command.env("CFLAGS", format!("'--sysroot={}'", sysroot.display())).env("CC_SHELL_ESCAPED_FLAGS", "1");
+            command.env("CARGO_PROFILE_DEV_DEBUG", "false");
+        }
+        command
+    }
+
     pub fn install(&self, prefix: &Path) -> Result<()> {
         let (bin, lib) = (prefix.join("bin"), prefix.join("lib"));
         let packages = self.abis.iter().map(|abi| format!("--package=rampion-{}", abi.name()));
         let profile = if self.dev { "dev" } else { "release" };
-        run(cargo().args(["build", "--profile", profile, "--package=rampion-cli"]).args(packages))?;
-        run(cargo()
+        run(self.cargo().args(["build", "--profile", profile, "--package=rampion-cli"]).args(packages))?;
+        run(self
+            .cargo()
             .args(["rustc", "--quiet", "--profile=audit", "--package=rampion-audit", "--features=auditor"])
             .args(["--crate-type=cdylib", "--", "-Clink-arg=-nostartfiles", "-Clink-arg=-Wl,-z,defs"]))?;
-        let built = target().join(if self.dev { "debug" } else { "release" });
+        let built = self.output_folder().join(if self.dev { "debug" } else { "release" });
 
         copy(&built.join("rampion"), &bin.join("rampion"))?;
-        for command in COMMANDS {
+        for command in LAUNCHERS.iter().chain(WRAPPERS) {
             symlink("rampion", vacant(&bin.join(command))?)?;
         }
         write(&prefix.join("include/mpi.h"), &rampion_codegen::header())?;
         write(&prefix.join("include/mpi-ext.h"), include_str!("mpi-ext.h"))?;
-        copy(&target().join("audit").join(rampion_audit::FILE_NAME), &lib.join(rampion_audit::FILE_NAME))?;
+        copy(&self.output_folder().join("audit").join(rampion_audit::FILE_NAME), &lib.join(rampion_audit::FILE_NAME))?;
         for &abi in &self.abis {
             copy(&built.join(format!("librampion_{}.so", abi.name())), &lib.join(abi.soname()))?;
             for (_, soname, source, needed) in COMPANIONS.iter().filter(|companion| companion.0 == abi) {
-                run(Command::new("cc")
+                run(self
+                    .cc()
                     .args(["-shared", "-nostartfiles"])
                     .arg(source.compile(abi)?)
                     .arg(format!("-Wl,-soname,{soname},-rpath,$ORIGIN,-z,nodelete,--no-as-needed,--strip-all"))
@@ -82,8 +126,26 @@ impl Build {
             let text = text.replace("@FORTRAN@", if name == "mpi-fort" { "-lrampion_fortran " } else { "" });
             write(&lib.join(format!("pkgconfig/{name}.pc")), &text)?;
         }
-        Ok(())
+        document(&bin.join("rampion"), &prefix.join("share"))
     }
+}
+
+/// Installs the licence, and the manual pages and completions that the program prints.
+fn document(program: &Path, share: &Path) -> Result<()> {
+    let manual = |name: &str| share.join(format!("man/man1/{name}.1"));
+    for (page, commands) in [("rampion", &[][..]), ("mpiexec", LAUNCHERS), ("mpicc", WRAPPERS)] {
+        write(&manual(page), &output(Command::new(program).args(["manual", page]))?)?;
+        for command in commands.iter().filter(|command| **command != page) {
+            symlink(format!("{page}.1"), vacant(&manual(command))?)?;
+        }
+    }
+    for (shell, place) in COMPLETIONS {
+        let script = output(Command::new(program).args(["completions", shell]))?;
+        for command in LAUNCHERS.iter().chain(&["rampion"]) {
+            write(&share.join(place.replace("{}", command)), &script)?;
+        }
+    }
+    copy(&root().join("LICENSE"), &share.join("doc/rampion/LICENSE"))
 }
 
 impl Source {
@@ -107,7 +169,7 @@ impl Source {
 }
 
 /// Clears the way for a new file. Writing into the old one would crash the jobs that have it mapped.
-fn vacant(path: &Path) -> Result<PathBuf> {
+pub fn vacant(path: &Path) -> Result<PathBuf> {
     let folder = path.parent().expect("an installed file is in a folder");
     fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     if path.symlink_metadata().is_ok() {
@@ -116,10 +178,10 @@ fn vacant(path: &Path) -> Result<PathBuf> {
     Ok(path.to_owned())
 }
 
-fn copy(from: &Path, to: &Path) -> Result<()> {
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, vacant(to)?).map(drop).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
 
-fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, text: &str) -> Result<()> {
     fs::write(vacant(path)?, text).with_context(|| format!("cannot write {}", path.display()))
 }

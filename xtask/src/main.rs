@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything that building Rampion takes beyond `cargo build`.
 
 mod cases;
+mod dist;
 mod install;
 mod interface;
 mod peers;
@@ -11,16 +12,20 @@ use install::Build;
 use rampion_codegen::spec::Abi;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::sync::LazyLock;
 
 const USAGE: &str = "\
 usage: cargo xtask install --prefix DIR    build, and lay out a relocatable tree
+       cargo xtask dist                    write a wheel, a tarball and a .deb for glibc 2.28 into dist/
        cargo xtask demo                    compute pi on 4 ranks
        cargo xtask roce                    run libfabric and UCX on soft-RoCE, in an emulated guest
        cargo xtask test [SUITE]            fmt, clippy, unit, loom, interface, mpi or scripts; all by default
        cargo xtask test mpi NAME...        only these files, cases or placements of tests/mpi
+       cargo xtask test packages [NAME...] make the packages, install each and run a job; slow, so not a default
 
   --dev         a quick, unoptimized build
-  --abi NAME    only this ABI: standard, mpich or openmpi. May be repeated";
+  --abi NAME    only this ABI: standard, mpich or openmpi. May be repeated
+  --sysroot DIR link against the glibc there. Without it, dist has micromamba fetch glibc 2.28";
 
 fn main() -> ExitCode {
     dispatch().map_or_else(
@@ -33,7 +38,7 @@ fn main() -> ExitCode {
 }
 
 fn dispatch() -> Result<()> {
-    let (mut build, mut prefix, mut words) = (Build { dev: false, abis: Vec::new() }, None, Vec::new());
+    let (mut build, mut prefix, mut words) = (Build { dev: false, abis: Vec::new(), sysroot: None }, None, Vec::new());
     let mut args = std::env::args().skip(1);
     while let Some(argument) = args.next() {
         let (flag, attached) = argument.split_once('=').map_or((&*argument, None), |(flag, value)| (flag, Some(value)));
@@ -41,6 +46,7 @@ fn dispatch() -> Result<()> {
         match flag {
             "--dev" => build.dev = true,
             "--prefix" => prefix = Some(std::path::absolute(value()?)?),
+            "--sysroot" => build.sysroot = Some(std::path::absolute(value()?)?),
             "--abi" => {
                 let name = value()?;
                 let abi = Abi::ALL.into_iter().find(|abi| abi.name() == name);
@@ -56,6 +62,9 @@ fn dispatch() -> Result<()> {
     }
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["install"] => build.install(&prefix.context("install needs --prefix DIR")?),
+        ["dist"] => dist::dist(&build).map(drop),
+        // For pip, through packages/backend.py.
+        ["unpacked-wheel"] => dist::unpacked_wheel(&build, &prefix.context("unpacked-wheel needs --prefix DIR")?),
         ["demo"] => demo(&Build { abis: vec![Abi::Standard], ..build }),
         ["roce"] => roce(&Build { abis: vec![Abi::Standard], ..build }),
         ["test", words @ ..] => test::test(build, words),
@@ -81,8 +90,14 @@ fn roce(build: &Build) -> Result<()> {
     run(Command::new(root().join("tests/roce/run")).arg(folder.join("install")).arg(folder))
 }
 
+/// The workspace. Checkouts may share an output folder, so this program may have been compiled in another one.
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+    static MANIFEST_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| from_cargo("CARGO_MANIFEST_DIR"));
+    MANIFEST_FOLDER.parent().expect("xtask is in the workspace")
+}
+
+fn from_cargo(variable: &str) -> PathBuf {
+    std::env::var_os(variable).expect("xtask is started by `cargo xtask`").into()
 }
 
 /// Cargo's output folder, where this program is `debug/xtask`.
@@ -92,7 +107,7 @@ fn target() -> PathBuf {
 }
 
 fn cargo() -> Command {
-    let mut command = Command::new(env!("CARGO"));
+    let mut command = Command::new(from_cargo("CARGO"));
     command.current_dir(root());
     // `cargo run` sets these for xtask, and build scripts that watch them would run again.
     for (name, _) in std::env::vars_os() {

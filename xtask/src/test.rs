@@ -1,7 +1,7 @@
 //! `cargo xtask test`: runs the suites, and says what passed, what failed and what was skipped.
 
 use crate::install::Build;
-use crate::{cargo, cases, interface, root, run, target};
+use crate::{cargo, cases, dist, interface, root, run, target};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -56,7 +56,8 @@ pub fn test(build: Build, words: &[&str]) -> Result<()> {
             "interface" => interface::run(&mut suites),
             "mpi" => cases::run(&mut suites, names)?,
             "scripts" => scripts(&mut suites, names)?,
-            _ => bail!("there is no suite {suite}; there are {}", SUITES.join(", ")),
+            "packages" => packages(&mut suites, names)?,
+            _ => bail!("there is no suite {suite}; there are {} and packages", SUITES.join(", ")),
         }
     }
     suites.summarize()
@@ -71,23 +72,48 @@ fn loom() -> Result<()> {
 
 /// Each executable in `tests/scripts` is given the install, and starts in an empty folder.
 fn scripts(suites: &mut Suites, names: &[&str]) -> Result<()> {
-    let scripts = files_in("tests/scripts")?;
+    let (prefix, folder) = (suites.prefix.clone(), suites.work.join("script"));
+    chosen("scripts", names)?.iter().try_for_each(|script| run_script(suites, script, &[&prefix], &folder, 600))
+}
+
+/// Each executable in `tests/packages` is given the folder of packages and one that is kept between runs. It starts in
+/// an empty folder outside the checkout.
+fn packages(suites: &mut Suites, names: &[&str]) -> Result<()> {
+    let scripts = chosen("packages", names)?;
+    let needs_dist =
+        scripts.iter().any(|script| ["aarch64", "deb", "tarball", "wheel"].iter().any(|name| script.ends_with(name)));
+    let packages = if needs_dist { dist::dist(&suites.build)? } else { PathBuf::new() };
+    suites.since = Instant::now();
+    let (kept, folder) =
+        (target().join("packages"), std::env::temp_dir().join(format!("rampion-{}", std::process::id())));
+    fs::create_dir(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    scripts
+        .iter()
+        .try_for_each(|script| run_script(suites, script, &[&packages, &kept], &folder.join("test"), 1800))?;
+    Ok(fs::remove_dir_all(folder)?)
+}
+
+/// The scripts of a suite that have these names, or all of them.
+fn chosen(suite: &str, names: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut scripts = files_in(&format!("tests/{suite}"))?;
     for name in names {
-        ensure!(scripts.iter().any(|script| script.ends_with(name)), "tests/scripts has no {name}");
+        ensure!(scripts.iter().any(|script| script.ends_with(name)), "tests/{suite} has no {name}");
     }
-    for script in scripts.iter().filter(|script| names.is_empty() || names.iter().any(|name| script.ends_with(name))) {
-        let name = format!("scripts {}", script.file_name().unwrap_or_default().display());
-        let folder = suites.work.join("script");
-        empty_folder(&folder)?;
-        let mut command = Command::new("timeout");
-        let ran =
-            command.args(["--kill-after=10", "600"]).arg(script).arg(&suites.prefix).current_dir(folder).output()?;
-        let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
-        match ran.status.code() {
-            Some(0) => suites.record(&name, Ok(())),
-            Some(SKIPPED) => suites.skip(&name, said.trim()),
-            _ => suites.record(&name, Err(anyhow::anyhow!("{}\n{said}", ran.status))),
-        }
+    scripts.retain(|script| names.is_empty() || names.iter().any(|name| script.ends_with(name)));
+    Ok(scripts)
+}
+
+fn run_script(suites: &mut Suites, script: &Path, arguments: &[&Path], folder: &Path, seconds: u32) -> Result<()> {
+    let name = script.strip_prefix(root().join("tests"))?.to_string_lossy().replace('/', " ");
+    empty_folder(folder)?;
+    let mut command = Command::new("timeout");
+    command.args(["--kill-after=10", &seconds.to_string()]).arg(script).args(arguments).current_dir(folder);
+    let ran = command.output()?;
+    let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
+    match ran.status.code() {
+        Some(0) => suites.record(&name, Ok(())),
+        Some(SKIPPED) => suites.skip(&name, said.trim()),
+        _ => suites.record(&name, Err(anyhow::anyhow!("{}\n{said}", ran.status))),
     }
     Ok(())
 }
