@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     int last = rank == size - 1;
 
-    /* The others wait for a message that never comes. */
+    /* The others wait for a message that never comes. Nobody has talked to the last rank. */
     if (last && MODE("abort")) MPI_Abort(MPI_COMM_WORLD, 7);
     if (last && MODE("exit")) return 0;
     if (last && MODE("kill")) raise(SIGKILL);

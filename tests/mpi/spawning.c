@@ -119,6 +119,25 @@ CASE(a_failed_spawn_starts_nothing, 0, 2) {
     leave_if(is_child);
 }
 
+/* A child stays for a parent that receives late, and goes if the parent never does. */
+CASE(finalizing_delivers_freed_and_buffered_sends, 1) {
+    enum { COUNT = 1 << 20, ROOM = COUNT * sizeof(int) + MPI_BSEND_OVERHEAD };
+    int is_child = parent() != MPI_COMM_NULL, *data = values(rank, COUNT), *got = blank(COUNT, sizeof *got);
+    MPI_Comm other = relatives(WORLD, 3, MPI_INFO_NULL);
+    MPI_Request request;
+    if (is_child && rank == 1) {
+        MPI_Buffer_attach(malloc(ROOM), ROOM), MPI_Bsend(data, COUNT, MPI_INT, 0, 0, other);
+    } else {
+        MPI_Isend(data, COUNT, MPI_INT, is_child ? 0 : 2, 0, other, &request), MPI_Request_free(&request);
+    }
+    leave_if(is_child);
+    usleep(300000);
+    EACH(child, 0, 1) {
+        MPI_Recv(got, COUNT, MPI_INT, child, 0, other, MPI_STATUS_IGNORE);
+        expect_values(got, child, COUNT);
+    }
+}
+
 static int descriptors(pid_t process) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/fd", (int)process);

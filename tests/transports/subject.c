@@ -2,6 +2,7 @@
 #include "../mpi/cases.h"
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -178,6 +179,36 @@ CASE(computing, 2) {
         for (int i = 0, got; i < BURST; i++) MPI_Recv(&got, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE), EXPECT(got, i);
         touch("burst");
     }
+}
+
+static pthread_t program;
+
+static void add(void *in, void *inout, int *count, MPI_Datatype *type) {
+    EXPECT(pthread_equal(pthread_self(), program) && *type == MPI_INT, 1);
+    for (int i = 0; i < *count; i++) ((int *)inout)[i] += ((int *)in)[i];
+}
+
+/* Collectives of several rounds end while no rank is in MPI. One with the program's own operation waits for a call. */
+CASE(collectives_while_computing, 4) {
+    int total = ranks * (ranks - 1) / 2, sums[3] = {0}, *everyone = blank(ranks, sizeof *everyone);
+    volatile int *seen = sums;
+    MPI_Request requests[4];
+    MPI_Comm other;
+    MPI_Op own;
+    program = pthread_self();
+    MPI_Comm_dup(WORLD, &other), MPI_Op_create(add, 1, &own);
+    MPI_Allreduce_init(&rank, sums + 1, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, requests + 1);
+    MPI_Iallreduce(&rank, sums + 2, 1, MPI_INT, own, other, requests + 2);
+    MPI_Iallreduce(&rank, sums, 1, MPI_INT, MPI_SUM, WORLD, requests), MPI_Start(requests + 1);
+    MPI_Iallgather(&rank, 1, MPI_INT, everyone, 1, MPI_INT, WORLD, requests + 3);
+    while (seen[0] != total || seen[1] != total) usleep(1000);
+    for (int i = 0; i < ranks; i++)
+        while (((volatile int *)everyone)[i] != i) usleep(1000);
+    char name[32];
+    snprintf(name, sizeof name, "ended-%d", rank), touch(name);
+    for (int i = 0; i < ranks; i++) snprintf(name, sizeof name, "ended-%d", i), await(name);
+    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE), EXPECT(sums[2], total);
+    MPI_Barrier(WORLD), snprintf(name, sizeof name, "ended-%d", rank), unlink(name);
 }
 
 /* One job, as a fabric is slow to open. Rank 1 ends well before rank 0. */

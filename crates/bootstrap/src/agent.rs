@@ -10,9 +10,9 @@ use std::sync::{Mutex, PoisonError};
 use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
 use rustix::io::retry_on_intr;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, recvmsg};
-use serde_bytes::ByteBuf;
 
 use crate::protocol::{Identity, Reply, Request, Ticket, decode, encode};
+use crate::table::{Entry, Group, Table};
 
 const LOST: &str = "lost the connection to mpiexec";
 
@@ -154,9 +154,12 @@ impl Agent {
         self.connection.send(request)
     }
 
-    pub fn exchange(&self, mine: &[u8]) -> Result<Vec<ByteBuf>> {
-        match self.connection.ask(&Request::Exchange(ByteBuf::from(mine)))? {
-            (Reply::Table(table), _) => Ok(table),
+    pub fn exchange(&self, mine: Entry, size: u32) -> Result<(Table, Vec<Group>)> {
+        match self.connection.ask(&Request::Exchange(mine))? {
+            (Reply::Table(len), Some(file)) => Table::map(file, 0..len, size),
+            (Reply::Table(_), None) => {
+                Err(error!(Other, "cannot receive the ranks' addresses; is `ulimit -n` too low?"))
+            }
             (other, _) => Err(error!(Intern, "mpiexec answered an exchange with {other:?}")),
         }
     }

@@ -1,5 +1,7 @@
 //! Which rank runs where.
 
+use std::ops::Range;
+
 use rampion_base::{Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -120,6 +122,13 @@ impl HostMap {
         self.run_of(rank).host
     }
 
+    /// A rank's host, and some consecutive ranks that are all on it, this one among them.
+    pub fn run_around(&self, rank: u32) -> (u32, Range<u32>) {
+        let run = self.run_of(rank);
+        let first = rank - rank % self.period + run.first_rank;
+        (run.host, first..self.size.min(first + run.count))
+    }
+
     /// How many lower ranks share this rank's host.
     pub fn local_index(&self, rank: u32) -> u32 {
         let run = self.run_of(rank);
@@ -160,6 +169,8 @@ mod tests {
             for (rank, &host) in (0..).zip(&host_of) {
                 let local = seen[host as usize];
                 assert_eq!((map.host_of(rank), map.local_index(rank), map.rank_at(host, local)), (host, local, rank));
+                let (_, run) = map.run_around(rank);
+                assert!(run.contains(&rank) && run.into_iter().all(|other| host_of[other as usize] == host));
                 seen[host as usize] += 1;
             }
             assert_eq!([0, 1, 2].map(|host| map.ranks_on(host)), seen);

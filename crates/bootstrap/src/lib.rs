@@ -13,6 +13,7 @@ mod pmi;
 pub mod protocol;
 mod spawn;
 pub mod stall;
+pub mod table;
 
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
@@ -20,13 +21,13 @@ use std::time::Duration;
 
 use rampion_base::{ErrorClass, OrFail, Result, settings};
 use rustix::fs::{MemfdFlags, memfd_create};
-use serde_bytes::ByteBuf;
 
 use agent::Agent;
 pub use agent::Connection;
 pub use hosts::HostMap;
 use pmi::Pmi;
 use protocol::{Identity, Request};
+use table::{Draft, Entry, Group, Table};
 
 /// How long a spawner has to report why a child was lost, and to end this process.
 const SPAWNER_DELAY: Duration = Duration::from_secs(3);
@@ -153,13 +154,26 @@ impl Job {
         self.agent().map(Agent::pid).or_else(|| self.pmi()?.ancestor())
     }
 
-    /// Gives every rank what each one passed, by rank. It waits for all of them.
-    pub fn exchange(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+    /// Gives every rank what each one passed. It waits for all of them.
+    pub fn exchange(&mut self, mine: Entry) -> Result<(Table, Vec<Group>)> {
+        let Identity { rank, hosts, .. } = &self.identity;
         match &mut self.launcher {
-            Launcher::Pmi(pmi) => pmi.exchange(mine),
-            Launcher::Agent(agent) => Ok(agent.exchange(mine)?.into_iter().map(ByteBuf::into_vec).collect()),
-            Launcher::None => Ok(vec![mine.to_vec()]),
+            Launcher::Pmi(pmi) => pmi.exchange(hosts.host_of(*rank), mine),
+            Launcher::Agent(agent) => agent.exchange(mine, hosts.size()),
+            Launcher::None => {
+                let mut draft = Draft::default();
+                draft.add(0, 0, mine);
+                Table::of(draft)
+            }
         }
+    }
+
+    /// A rank on the next host, if this one must keep a connection to it; one on the previous host then connects here.
+    /// A launcher that ignores deaths leaves it to the ranks to notice one, and a host may lose all of its at once.
+    pub fn sentry(&self) -> Option<u32> {
+        let (hosts, pmi) = (self.hosts(), self.pmi()?);
+        (pmi.ignores_deaths() && hosts.count() > 1 && hosts.local_index(self.rank()) == 0)
+            .then(|| hosts.rank_at((hosts.host_of(self.rank()) + 1) % hosts.count(), 0))
     }
 
     /// Sends a request if there is an agent to take it.

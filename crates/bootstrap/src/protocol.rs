@@ -13,9 +13,10 @@ use serde_bytes::ByteBuf;
 
 use crate::HostMap;
 use crate::stall::Stall;
+use crate::table::Entry;
 
 /// Changes whenever a message does.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The only argument of a launcher that serves the spawns of a process that `mpiexec` did not start.
 pub const SPAWNER_FLAG: &str = "--rampion-spawner";
 pub const HEADER: usize = 4;
@@ -104,7 +105,7 @@ pub struct Placed {
 #[expect(clippy::large_enum_variant, reason = "the crash handler cannot allocate")]
 pub enum Request {
     Join(Ticket),
-    Exchange(ByteBuf),
+    Exchange(Entry),
     Notice(String),
     Abort {
         status: u8,
@@ -150,7 +151,8 @@ pub enum Reply {
     },
     /// Another process is this rank.
     Taken,
-    Table(Vec<ByteBuf>),
+    /// A file comes with it, which holds so many bytes.
+    Table(usize),
     /// It comes unasked, to a rank that has reported a stall.
     Question(u32),
     Placed(Result<Placed, String>),

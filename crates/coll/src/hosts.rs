@@ -1,8 +1,10 @@
-//! How a team lies across hosts. Each member works it out alone, in one pass, and all get the same picture.
+//! How a team lies across hosts. Each member works it out alone, and all get the same picture. That takes a step for
+//! each stretch of ranks on one host, so under the usual placement it follows the hosts and not the ranks.
 
 use crate::members::Members;
 use hashbrown::HashMap;
 use rampion_engine::{Engine, Peer};
+use std::ops::Range;
 use std::rc::Rc;
 
 #[derive(Clone)]
@@ -33,25 +35,39 @@ impl Spread {
 
     fn survey(engine: &Engine, members: &Members) -> Option<Self> {
         let here = engine.host_of(engine.me())?;
-        let is_here = |peer: &Peer| engine.host_of(*peer) == Some(here);
-        if members.iter().all(|peer| is_here(&peer)) {
+        if stretches(engine, members).all(|stretch| stretch.is_some_and(|(host, _)| host == here)) {
             return Some(Self::OneHost);
         }
-        let (mut numbers, mut leaders, mut in_rank_order) = (HashMap::new(), Vec::new(), true);
-        for peer in members.iter() {
-            let number = *numbers.entry(engine.host_of(peer)?).or_insert(leaders.len());
+        let (mut numbers, mut leaders, mut locals, mut in_rank_order) = (HashMap::new(), Vec::new(), Vec::new(), true);
+        for stretch in stretches(engine, members) {
+            let (host, ranks) = stretch?;
+            let number = *numbers.entry(host).or_insert(leaders.len());
             if number == leaders.len() {
-                leaders.push(peer);
+                leaders.push(members.peer(ranks.start));
+            }
+            if host == here {
+                locals.extend(ranks.map(|rank| members.peer(rank)));
             }
             in_rank_order &= number == leaders.len() - 1;
         }
         if leaders.len() == members.len() {
             return Some(Self::Apart);
         }
-        let (locals, leaders): (Members, _) = (members.iter().filter(is_here).collect(), leaders.into_iter().collect());
+        let [locals, leaders] = [locals, leaders].map(Members::from_iter);
         let (local_rank, mine) = (locals.rank_of(engine.me())?, numbers[&here]);
         Some(Self::Tiered(Rc::new(Hosts { leaders, locals, local_rank, mine, in_rank_order, numbers })))
     }
+}
+
+/// Cuts the ranks into stretches that are each on one host. A rank that has no host gives nothing.
+fn stretches<'a>(engine: &'a Engine, members: &'a Members) -> impl Iterator<Item = Option<(u32, Range<usize>)>> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let first = Some(next).filter(|&first| first < members.len())?;
+        let run = engine.run_around(members.peer(first));
+        next = run.clone().map_or(first + 1, |(_, peers)| members.next_outside(first, peers));
+        Some(run.map(|(host, _)| (host, first..next)))
+    })
 }
 
 impl Hosts {

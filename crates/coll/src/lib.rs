@@ -27,12 +27,12 @@ mod call;
 mod combine;
 mod cube;
 mod gather;
-
 mod hosts;
 mod inter;
 mod members;
 mod memory;
 mod neighbourhood;
+mod partition;
 mod reduce;
 mod reduce_scatter;
 mod scan;

@@ -1,9 +1,9 @@
 //! The processes of a group, in rank order.
 
-use hashbrown::HashMap;
 use rampion_engine::Peer;
 use std::cell::OnceCell;
 use std::fmt;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// Distinct peers in some order. Evenly spaced ones take no memory, and a clone shares any table.
@@ -19,7 +19,23 @@ pub struct Members {
 
 struct Table {
     peers: Box<[Peer]>,
-    ranks: OnceCell<HashMap<Peer, u32>>,
+    /// The ranks in the order of their peers. It holds nothing if that is their own order.
+    sorted: OnceCell<Option<Box<[u32]>>>,
+}
+
+impl Table {
+    fn rank_of(&self, peer: Peer) -> Option<usize> {
+        let peer_at = |rank: &u32| self.peers[*rank as usize];
+        let sort = || {
+            let mut ranks: Box<[u32]> = (0..self.peers.len() as u32).collect();
+            ranks.sort_unstable_by_key(peer_at);
+            ranks
+        };
+        match self.sorted.get_or_init(|| (!self.peers.is_sorted()).then(sort)) {
+            None => self.peers.binary_search(&peer).ok(),
+            Some(ranks) => ranks.binary_search_by_key(&peer, peer_at).ok().map(|at| ranks[at] as usize),
+        }
+    }
 }
 
 impl Members {
@@ -53,11 +69,19 @@ impl Members {
     #[inline]
     pub fn rank_of(&self, peer: Peer) -> Option<usize> {
         if let Some(table) = &self.table {
-            let ranks = table.ranks.get_or_init(|| table.peers.iter().copied().zip(0..).collect());
-            return ranks.get(&peer).map(|&rank| rank as usize);
+            return table.rank_of(peer);
         }
         let (distance, stride) = (i64::from(peer.0) - i64::from(self.first), i64::from(self.stride));
         usize::try_from(distance / stride).ok().filter(|&rank| distance % stride == 0 && rank < self.len())
+    }
+
+    /// The first rank after `rank` whose peer is outside `peers`, or else the length. That of `rank` is inside.
+    pub(crate) fn next_outside(&self, rank: usize, peers: Range<u32>) -> usize {
+        if let Some(table) = &self.table {
+            return rank + table.peers[rank..].iter().take_while(|peer| peers.contains(&peer.0)).count();
+        }
+        let room = if self.stride > 0 { peers.end - 1 - self.peer(rank).0 } else { self.peer(rank).0 - peers.start };
+        self.len().min(rank + 1 + (room / self.stride.unsigned_abs()) as usize)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Peer> + DoubleEndedIterator + Clone {
@@ -76,7 +100,7 @@ impl FromIterator<Peer> for Members {
                 _ => {
                     let peers: Box<[_]> = members.iter().chain([peer]).chain(peers).collect();
                     let len = peers.len() as u32;
-                    return Self { len, table: Some(Rc::new(Table { peers, ranks: OnceCell::new() })), ..Self::EMPTY };
+                    return Self { len, table: Some(Rc::new(Table { peers, sorted: OnceCell::new() })), ..Self::EMPTY };
                 }
             }
             (members.len, last) = (members.len + 1, peer);
@@ -122,6 +146,11 @@ mod tests {
             assert!(members.iter().eq(peers.iter().copied()));
             for peer in (0..32).map(Peer) {
                 assert_eq!(members.rank_of(peer), peers.iter().position(|&member| member == peer));
+            }
+            for (rank, peer) in peers.iter().enumerate() {
+                let around = random.u32(..=peer.0)..random.u32(peer.0 + 1..40);
+                let inside = peers[rank..].iter().take_while(|other| around.contains(&other.0)).count();
+                assert_eq!(members.next_outside(rank, around), rank + inside);
             }
             let strided = peers.windows(3).all(|three| three[0].0 + three[2].0 == 2 * three[1].0);
             assert_eq!(members.table.is_none(), strided);

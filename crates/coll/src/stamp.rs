@@ -81,6 +81,14 @@ impl Stamp {
         self.0 >> 27 <= Collective::Reduce as u32
     }
 
+    /// Whether the call is a reduction whose operation is the program's own, or is not recorded.
+    #[inline(always)]
+    pub fn may_call_program(self) -> bool {
+        use Collective::{Allreduce, Exscan, Reduce, ReduceScatter, Scan};
+        let reduces = [Reduce, Allreduce, ReduceScatter, Scan, Exscan].map(|it| it as u32).contains(&(self.0 >> 27));
+        reduces && matches!(self.0 & OPERATION, 0 | USER_OPERATION)
+    }
+
     /// A message may have no stamp, and is then taken on trust.
     #[inline(always)]
     pub(crate) fn contradicts(self, theirs: Self) -> bool {

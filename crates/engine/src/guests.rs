@@ -54,6 +54,20 @@ impl Engine {
         has_left.then(|| lost().unwrap_or_else(|| "it has finalized".to_owned()))
     }
 
+    /// Waits until each send to a guest has been taken, or that guest has gone. No barrier says when a guest has posted
+    /// its receives. This rank says meanwhile that it is leaving, so two that will never receive let each other go.
+    pub fn await_guests(&self, job: &Job) {
+        let is_awaited = || {
+            let owed: Vec<_> = self.state.borrow().exchange.offered.values().map(|offered| offered.to).collect();
+            owed.into_iter().any(|peer| peer.0 >= job.size() && self.gone(job, peer).is_none())
+        };
+        if is_awaited() {
+            self.state.borrow_mut().transports.set_leaving(true);
+            self.wait_until(|| !is_awaited());
+            self.rejoin();
+        }
+    }
+
     pub fn tie(&self, job: &Job, guest: Peer) {
         let guests = &mut *self.guests.borrow_mut();
         if let Some(reason) = guests.lost.get(&guest) {

@@ -103,6 +103,11 @@ impl Engine {
         self.state.borrow().transports.host_of(peer)
     }
 
+    /// See [`Transports::run_around`].
+    pub fn run_around(&self, peer: Peer) -> Option<(u32, std::ops::Range<u32>)> {
+        self.state.borrow().transports.run_around(peer)
+    }
+
     /// Starts a send. Returns nothing if it is already complete.
     #[inline(always)]
     pub fn send(&self, to: Peer, envelope: Envelope, data: &Buffer, mode: Mode) -> Option<Ticket> {

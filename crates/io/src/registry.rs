@@ -1,9 +1,9 @@
 //! What a file's ranks hold in common: the shared file pointer, and the lock of atomic mode.
 //!
-//! Rank 0 keeps both. On one host they are words of shared memory. Across hosts it serves requests, also while its
-//! program computes. Nothing is kept in the file system, which may have neither locks nor a coherent cache.
+//! Rank 0 keeps both. On one host they are words of shared memory, if all can map that. Otherwise it serves requests:
+//! across hosts also while its program computes. Nothing is kept in the file system, which may have neither locks nor a coherent cache.
 
-use rampion_base::{Result, error};
+use rampion_base::Result;
 use rampion_coll::{Root, Team, derive_context};
 use rampion_datatype::Buffer;
 use rampion_engine::{ANY, Block, Envelope, Place, Status, Ticket, until};
@@ -53,20 +53,29 @@ impl Registry {
     /// Collective.
     pub async fn new(team: &Rc<Team>, traffic: u64) -> Result<Self> {
         let (engine, context) = (team.engine(), derive_context(traffic, [u64::MAX]));
-        let neighbours = engine.neighbours();
-        let home = if team.is_on_one_host() {
-            let block = (team.rank() == 0).then(|| neighbours.allocate(size_of::<Words>())).transpose();
-            let mut place = [block.as_ref().ok().and_then(Option::as_ref).map_or(Place(0), Block::place)];
-            team.call().bcast_values(&mut place, Root::Rank(0)).await?;
-            let (block, owner) = (block?, neighbours.find(team.members().peer(0)).filter(|_| place[0].is_mapped()));
-            let owner = owner
-                .ok_or_else(|| error!(NoMem, "rank 0 has no shared memory for the file pointer; see `ulimit -v`"))?;
-            Home::Memory { words: neighbours.map(owner, place[0], size_of::<Words>())?.cast(), _block: block }
-        } else {
-            let service = (team.rank() == 0).then(|| engine.spawn_service(serve(team.clone(), context))).transpose()?;
-            Home::Server { service: Cell::new(service) }
+        let shared = if team.is_on_one_host() { Self::share_words(team).await? } else { None };
+        let home = match shared {
+            Some(home) => home,
+            None if team.rank() != 0 => Home::Server { service: Cell::new(None) },
+            // Where memory is short, a helper thread may be refused too.
+            None if team.is_on_one_host() => {
+                Home::Server { service: Some(engine.spawn(serve(team.clone(), context))).into() }
+            }
+            None => Home::Server { service: Some(engine.spawn_service(serve(team.clone(), context))?).into() },
         };
         Ok(Self { team: team.clone(), context, home, last_tag: Cell::new(REQUEST) })
+    }
+
+    /// Gives nothing, on every rank, if any cannot map them.
+    async fn share_words(team: &Rc<Team>) -> Result<Option<Home>> {
+        let neighbours = team.engine().neighbours();
+        let block = (team.rank() == 0).then(|| neighbours.allocate(size_of::<Words>()).ok()).flatten();
+        let mut place = [block.as_ref().map_or(Place(0), Block::place)];
+        team.call().bcast_values(&mut place, Root::Rank(0)).await?;
+        let owner = neighbours.find(team.members().peer(0));
+        let words = owner.and_then(|owner| neighbours.map(owner, place[0], size_of::<Words>()).ok());
+        let refusals = team.call().allgather_value(u8::from(words.is_none())).await?;
+        Ok(words.filter(|_| !refusals.contains(&1)).map(|words| Home::Memory { words: words.cast(), _block: block }))
     }
 
     fn words(&self) -> Option<&Words> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rampion_bootstrap::HostMap;
 use rampion_bootstrap::protocol::{Order, Placed};
+use rampion_bootstrap::table::Entry;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -42,7 +43,7 @@ pub enum Down {
     },
     Table {
         round: Round,
-        table: Vec<ByteBuf>,
+        table: ByteBuf,
     },
     Signal(i32),
     Inquire(Inquiry),
@@ -73,7 +74,7 @@ pub enum Up {
     Contribution {
         round: Round,
         rank: u32,
-        bytes: ByteBuf,
+        entry: Entry,
     },
     Notice(String),
     Place {

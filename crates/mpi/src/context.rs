@@ -24,6 +24,7 @@ pub(crate) enum Purpose {
     Side,
     Line,
     Knock,
+    Sentry,
 }
 
 impl Context {

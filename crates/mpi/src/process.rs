@@ -3,14 +3,15 @@
 use crate::Comm;
 use crate::buffered::SendBuffer;
 use crate::collective::Audit;
-use crate::context::{Context, Uses};
+use crate::context::{Context, Purpose, Uses};
 use crate::dynamic::{Names, Ports};
 use crate::memory::Allocations;
 use hashbrown::HashMap;
 use rampion_base::{Error, Result, error};
 use rampion_bootstrap::Job;
 use rampion_coll::Members;
-use rampion_engine::{Engine, Peer, Transports};
+use rampion_datatype::Buffer;
+use rampion_engine::{Engine, Envelope, Mode, Peer, Transports};
 use rampion_os::lock::{Held, Locked};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use std::cell::{Cell, RefCell};
@@ -77,8 +78,18 @@ impl Process {
         process.engine.set_interpreter(|pending| process.picture(pending));
         // SAFETY: the process is used only under the lock.
         unsafe { process.engine.go_live(&process.job) }
+            .and_then(|()| process.greet_sentry())
             .unwrap_or_else(|error| process.job.abort(1, &error.to_string()));
         Ok(process)
+    }
+
+    /// Opens the connections whose end would show that another host's ranks have died.
+    fn greet_sentry(&self) -> Result {
+        let Some(next) = self.job.sentry() else { return Ok(()) };
+        let envelope = Envelope { context: Context::ROOT.derive_for(Purpose::Sentry, []).id(), source: 0, tag: 0 };
+        let heard = self.engine.receive(envelope, Buffer::EMPTY);
+        let answered = self.engine.send(Peer(next), envelope, &Buffer::EMPTY, Mode::Synchronous);
+        answered.into_iter().chain([heard]).try_for_each(|ticket| self.engine.wait(ticket).into_result().map(drop))
     }
 
     /// Counts one user less, once what it sent has left. After the last, the process may exit.
@@ -88,6 +99,7 @@ impl Process {
         if self.users.get() == 0 {
             self.close_ports();
             self.unpublish_names();
+            self.engine.await_guests(&self.job);
             self.engine.leave();
             self.job.finalize();
         }

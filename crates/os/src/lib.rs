@@ -3,6 +3,7 @@
 pub mod cross_memory;
 pub mod idleness;
 pub mod lock;
+pub mod marks;
 pub mod memory;
 pub mod signals;
 pub mod splice;

@@ -116,6 +116,7 @@ mod tests {
     use crate::offer::{Driver, Offer, Offers};
     use crate::tcp::Site;
     use rampion_bootstrap::HostMap;
+    use rampion_bootstrap::table::{Draft, Table};
 
     /// Two ranks on each host, with shared memory and TCP unless `change` says otherwise.
     fn job(hosts: u8, change: impl Fn(u8, &mut Offer)) -> Vec<Party> {
@@ -130,7 +131,9 @@ mod tests {
         let names = (0..hosts).map(|host| format!("n{host}")).collect();
         let runs: Vec<_> = (0..hosts.into()).map(|host| (host, 2)).collect();
         let map = HostMap::from_runs(names, &runs, 2 * u32::from(hosts)).unwrap();
-        Offers::decode(&(0..hosts).flat_map(offer).collect::<Vec<_>>(), &map).unwrap().parties
+        let mut draft = Draft::default();
+        (0..).zip((0..hosts).flat_map(offer)).for_each(|(rank, entry)| draft.add(rank / 2, rank, entry));
+        Offers::decode(Table::of(draft).unwrap(), &map).unwrap().parties
     }
 
     #[test]

@@ -73,6 +73,11 @@ impl Transports {
         self.hosts.as_ref().filter(|hosts| peer.0 < hosts.size()).map(|hosts| hosts.host_of(peer.0))
     }
 
+    /// A peer's host, and some consecutive peers that are all on it, this one among them.
+    pub fn run_around(&self, peer: Peer) -> Option<(u32, std::ops::Range<u32>)> {
+        self.hosts.as_ref().filter(|hosts| peer.0 < hosts.size()).map(|hosts| hosts.run_around(peer.0))
+    }
+
     pub fn me(&self) -> Peer {
         self.me
     }

@@ -4,27 +4,24 @@
 //! libfabric alone, unless the exchange shows a rank that has only libfabric. Then there is a second one.
 
 use crate::offer::{Contacts, Offer, Offers, Refusal};
+use rampion_base::Result;
 use rampion_base::settings::Transport::{self, Ofi, Shm, Ucx};
-use rampion_base::{Result, ensure};
 use rampion_bootstrap::HostMap;
+use rampion_bootstrap::table::{Entry, Group, Table};
 
 /// `open` is called once at most for each network that the offer does not refuse, and returns this rank's contact.
 pub fn negotiate(
     hosts: &HostMap,
     mut offer: Offer,
     mut open: impl FnMut(Transport, &mut Offer) -> Result<Vec<u8>, String>,
-    mut exchange: impl FnMut(&[u8]) -> Result<Vec<Vec<u8>>>,
+    mut exchange: impl FnMut(Entry) -> Result<(Table, Vec<Group>)>,
 ) -> Result<Offers> {
     let mut contacts = Contacts::default();
     let mut attempt = |transport: Transport, offer: &mut Offer, contacts: &mut Contacts| {
         let outcome = open(transport, offer).map(|contact| contacts[transport as usize] = contact);
         offer.refusals[transport as usize] = outcome.err().map(Refusal::Failed);
     };
-    let mut share = |offer: &Offer, contacts: &Contacts| {
-        let table = exchange(&offer.encode(contacts))?;
-        ensure!(table.len() == hosts.size() as usize, Intern, "the launcher's table does not list every rank");
-        Offers::decode(&table, hosts)
-    };
+    let mut share = |offer: &Offer, contacts: &Contacts| Offers::decode(exchange(offer.encode(contacts))?, hosts);
 
     for transport in crate::offer::PREFERENCE {
         match transport {
@@ -49,6 +46,7 @@ mod tests {
     use super::*;
     use crate::probe::within;
     use crate::tcp::Site;
+    use rampion_bootstrap::table::Draft;
     use std::io::Read;
     use std::sync::{Arc, RwLock, mpsc};
     use std::time::Duration;
@@ -68,7 +66,7 @@ mod tests {
         me: u8,
         luck: [Luck; 4],
         (pipe, gate): (&std::io::PipeWriter, &Arc<RwLock<()>>),
-        (to_peer, from_peer): (mpsc::Sender<Vec<u8>>, mpsc::Receiver<Vec<u8>>),
+        (to_peer, from_peer): (mpsc::Sender<Entry>, mpsc::Receiver<Entry>),
     ) -> Result<Transport> {
         let hosts = HostMap::from_runs(vec!["a".into(), "b".into()], &[(0, 1), (1, 1)], 2)?;
         let site = Site { stack: [me; 16], addresses: vec![[10, 0, 0, me].into()] };
@@ -84,15 +82,17 @@ mod tests {
             })?);
             Ok(vec![me, transport as u8])
         };
-        let exchange = |mine: &[u8]| {
-            to_peer.send(mine.to_vec()).unwrap();
-            let mut table = vec![from_peer.recv().expect("the other rank has skipped an exchange")];
-            table.insert(me.into(), mine.to_vec());
-            Ok(table)
+        let (mine, other) = (u32::from(me), u32::from(1 - me));
+        let exchange = |entry: Entry| {
+            to_peer.send(entry.clone()).unwrap();
+            let mut draft = Draft::default();
+            draft.add(other, other, from_peer.recv().expect("the other rank has skipped an exchange"));
+            draft.add(mine, mine, entry);
+            Table::of(draft)
         };
-        let Offers { parties, ranks } = negotiate(&hosts, Offer { site, ..Offer::default() }, open, exchange)?;
-        let best = parties[usize::from(me)].best_to(&parties[usize::from(1 - me)])?;
-        assert_eq!(ranks[usize::from(1 - me)].1[best as usize], [1 - me, best as u8]);
+        let offers = negotiate(&hosts, Offer { site, ..Offer::default() }, open, exchange)?;
+        let best = offers.choose(crate::Peer(mine))?[other as usize];
+        assert_eq!(offers.contacts(best)(crate::Peer(other)), [1 - me, best as u8]);
         Ok(best)
     }
 

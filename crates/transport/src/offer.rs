@@ -1,12 +1,14 @@
 //! What each rank can open, and what therefore joins two of them.
 
-use crate::tcp::Site;
+use crate::contract::Peer;
+use crate::tcp::{Locator, Site};
 use rampion_base::settings::Transport;
 use rampion_base::{ErrorClass, OrFail, Result, error};
 use rampion_bootstrap::HostMap;
+use rampion_bootstrap::table::{Entry, Group, Table};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::fmt;
+use std::rc::Rc;
 
 /// The best first.
 pub const PREFERENCE: [Transport; 5] =
@@ -62,8 +64,9 @@ impl Offer {
         &self.drivers[transport as usize]
     }
 
-    pub fn encode(&self, contacts: &Contacts) -> Vec<u8> {
-        postcard::to_stdvec(&(self, contacts)).expect("an offer is plain data")
+    pub fn encode(&self, contacts: &Contacts) -> Entry {
+        const PLAIN: &str = "an offer is plain data";
+        Entry::new(postcard::to_stdvec(self).expect(PLAIN), postcard::to_stdvec(contacts).expect(PLAIN))
     }
 }
 
@@ -72,31 +75,64 @@ pub struct Party {
     pub host: u32,
     pub name: String,
     pub offer: Offer,
+    pub first_rank: u32,
     pub ranks: u32,
 }
 
-/// The whole job's offers.
+/// The whole job's offers. Nothing here is kept or read for every rank.
 pub struct Offers {
     pub parties: Vec<Party>,
-    /// By rank: an index into `parties`, and its contacts.
-    pub ranks: Vec<(usize, Contacts)>,
+    table: Rc<Table>,
 }
 
 impl Offers {
-    pub fn decode(table: &[Vec<u8>], hosts: &HostMap) -> Result<Self> {
-        let (mut parties, mut ranks, mut known) = (Vec::new(), Vec::with_capacity(table.len()), HashMap::new());
-        for (rank, bytes) in (0..).zip(table) {
-            let attempt = format_args!("rank {rank} seems to run another version of Rampion");
-            let (offer, contacts): (Offer, Contacts) =
-                postcard::from_bytes(bytes).or_fail(ErrorClass::Other, attempt)?;
-            let party = *known.entry((hosts.host_of(rank), offer)).or_insert_with_key(|&(host, ref offer)| {
-                parties.push(Party { host, name: hosts.name(host).to_owned(), offer: offer.clone(), ranks: 0 });
-                parties.len() - 1
-            });
-            parties[party].ranks += 1;
-            ranks.push((party, contacts));
+    pub fn decode((table, groups): (Table, Vec<Group>), hosts: &HostMap) -> Result<Self> {
+        let party = |Group { host, first_rank, ranks, common }| {
+            let attempt = format_args!("rank {first_rank} seems to run another version of Rampion");
+            let offer = postcard::from_bytes(&common).or_fail(ErrorClass::Other, attempt)?;
+            Ok(Party { host, name: hosts.name(host).to_owned(), offer, first_rank, ranks })
+        };
+        Ok(Self { parties: groups.into_iter().map(party).collect::<Result<_>>()?, table: Rc::new(table) })
+    }
+
+    /// An index into `parties`.
+    pub fn party_of(&self, rank: Peer) -> usize {
+        self.table.group_of(rank.0)
+    }
+
+    /// By party, the transport that leads there from a rank.
+    pub fn choose(&self, me: Peer) -> Result<Vec<Transport>> {
+        let mine = &self.parties[self.party_of(me)];
+        // A rank always reaches itself.
+        let best = |party: &Party| match std::ptr::eq(party, mine) && party.ranks == 1 {
+            true => Ok(Transport::Shm),
+            false => mine.best_to(party),
+        };
+        self.parties.iter().map(best).collect()
+    }
+
+    /// The ranks that `chosen` reaches through shared memory, in order.
+    pub fn neighbours(&self, hosts: &HostMap, me: Peer, chosen: &[Transport]) -> Vec<Peer> {
+        let host = hosts.host_of(me.0);
+        let locals = (0..hosts.ranks_on(host)).map(|local| Peer(hosts.rank_at(host, local)));
+        locals.filter(|&rank| chosen[self.party_of(rank)] == Transport::Shm).collect()
+    }
+
+    /// Looks up what leads to a rank by one transport. It is empty if nothing does.
+    pub fn contacts(&self, transport: Transport) -> impl Fn(Peer) -> Vec<u8> + use<> {
+        let table = self.table.clone();
+        move |rank| {
+            let mut contacts: Contacts = postcard::from_bytes(table.own(rank.0)).unwrap_or_default();
+            std::mem::take(&mut contacts[transport as usize])
         }
-        Ok(Self { parties, ranks })
+    }
+
+    pub fn tcp_locator(&self) -> Locator {
+        let sites: Vec<_> = self.parties.iter().map(|party| party.offer.site.clone()).collect();
+        let (table, contact) = (self.table.clone(), self.contacts(Transport::Tcp));
+        Box::new(move |rank| {
+            Some((sites[table.group_of(rank.0)].clone(), u16::from_le_bytes(contact(rank).try_into().ok()?)))
+        })
     }
 }
 

@@ -5,15 +5,16 @@
 use crate::fabric::Fabric;
 use crate::negotiate::negotiate;
 use crate::network::{Network, Networks};
-use crate::offer::{Contacts, Offer, Offers, Party};
+use crate::offer::{Offer, Party};
 use crate::probe::{self, Hardware, refusal};
 use crate::shm::Shm;
 use crate::tcp::{Site, Tcp};
 use crate::{Peer, Transports, ethernet, explain};
 use rampion_base::settings::{self, Settings, Transport};
-use rampion_base::{Result, error};
+use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
 use rampion_bootstrap::Job;
-use std::rc::Rc;
+use rampion_os::marks;
+use std::os::fd::OwnedFd;
 
 impl Transports {
     pub fn open(job: &mut Job) -> Result<Self> {
@@ -26,12 +27,16 @@ impl Transports {
             hardware: hardware.names.clone(),
             ..Offer::default()
         };
-        if job.hosts().count() == 1 && settings.transport.allows(Transport::Shm) {
+        let (memory, may_share) = (job.host_memory()?, settings.transport.allows(Transport::Shm));
+        if job.hosts().count() == 1 {
+            ensure_agreement(&memory, may_share)?;
+        }
+        if job.hosts().count() == 1 && may_share {
             if settings.explain && me.0 == 0 {
                 let (name, offer) = (job.hosts().name(0).to_owned(), offer_with(&Hardware::probe(settings)));
-                job.notice(&explain::report(&[Party { host: 0, name, offer, ranks: job.size() }]));
+                job.notice(&explain::report(&[Party { host: 0, name, offer, first_rank: 0, ranks: job.size() }]));
             }
-            let shm = share_memory(job, (0..job.size()).map(Peer).collect())?;
+            let shm = share_memory(job, memory, (0..job.size()).map(Peer).collect())?;
             return Ok(Self::new(me, shm, Vec::new()).sharing(job.hosts().clone()));
         }
 
@@ -59,51 +64,42 @@ impl Transports {
         };
         let mut offers = negotiate(&hosts, offer_with(&hardware), open, |mine| job.exchange(mine))?;
         let ethernet = ethernet::convene(job, station, &mut offers, settings)?;
-        let Offers { parties, mut ranks } = offers;
-
-        let mine = &parties[ranks[me.0 as usize].0];
-        // A rank always reaches itself.
-        let best = |party: &Party| match std::ptr::eq(party, mine) && party.ranks == 1 {
-            true => Ok(Transport::Shm),
-            false => mine.best_to(party),
-        };
-        let chosen = parties.iter().map(best).collect::<Result<Vec<_>>>()?;
-        let braided: Vec<_> = parties.iter().map(|party| mine.is_braided_with(party)).collect();
+        let (parties, chosen) = (&offers.parties, offers.choose(me)?);
+        let braided: Vec<_> = parties.iter().map(|party| parties[offers.party_of(me)].is_braided_with(party)).collect();
         if me.0 == 0 {
-            let report = settings.explain.then(|| explain::report(&parties));
-            report.into_iter().chain(explain::fall(&parties)).for_each(|text| job.notice(&text));
+            let report = settings.explain.then(|| explain::report(parties));
+            report.into_iter().chain(explain::fall(parties)).for_each(|text| job.notice(&text));
         }
 
         let mut networks = Vec::new();
         for (kind, device) in devices.into_iter().filter(|(kind, _)| chosen.contains(kind)) {
-            let addresses = ranks.iter_mut().map(|(_, contacts)| std::mem::take(&mut contacts[kind as usize]));
-            let fabric = Fabric::new(kind, device, settings, &key, me, addresses.collect())?;
+            let fabric = Fabric::new(kind, device, settings, &key, me, hosts.size(), offers.contacts(kind))?;
             networks.push(Network::Fabric(Box::new(fabric)));
         }
         if let Some(ethernet) = ethernet.filter(|_| chosen.contains(&Transport::Ethernet)) {
             networks.push(Network::Ethernet(Box::new(ethernet)));
         }
         if let Some(mut tcp) = tcp.filter(|_| chosen.contains(&Transport::Tcp) || braided.contains(&true)) {
-            let sites: Vec<_> = parties.iter().map(|party| Rc::new(party.offer.site.clone())).collect();
-            let port = |contact: &[u8]| contact.try_into().map_or(0, u16::from_le_bytes);
-            let locate = |(party, contacts): &(usize, Contacts)| {
-                (sites[*party].clone(), port(&contacts[Transport::Tcp as usize]))
-            };
-            tcp.set_ranks(ranks.iter().map(locate).collect());
+            tcp.set_ranks(offers.tcp_locator());
             networks.push(Network::Tcp(Box::new(tcp)));
         }
-        let route = |&(party, _): &(usize, _)| networks.iter().position(|it| it.kind() == Some(chosen[party]));
-        let routes = ranks.iter().map(|rank| route(rank).unwrap_or(0) as u8).collect();
+        let route = |rank| networks.iter().position(|it| it.kind() == Some(chosen[offers.party_of(Peer(rank))]));
+        let routes = match networks.len() {
+            // Zeroes that are never written take no memory.
+            ..=1 => vec![0; hosts.size() as usize],
+            _ => (0..hosts.size()).map(|rank| route(rank).unwrap_or(0) as u8).collect(),
+        };
 
         let shares = |party: &Party| party.offer.refusal(Transport::Shm).is_none();
-        let neighbours = (0..).zip(&ranks).filter(|(_, (party, _))| chosen[*party] == Transport::Shm);
-        let shm = match shares(mine) {
-            true => share_memory(job, neighbours.map(|(rank, _)| Peer(rank)).collect())?,
+        let shm = match may_share {
+            true => share_memory(job, memory, offers.neighbours(&hosts, me, &chosen))?,
             false => Shm::alone(me, job.crowded())?,
         };
-        let networks = Networks::new(networks, routes).braided(ranks.iter().map(|rank| braided[rank.0]).collect());
-        let transports = Self { networks, ..Self::new(me, shm, Vec::new()) };
-        Ok(if parties.iter().all(shares) { transports.sharing(job.hosts().clone()) } else { transports })
+        let ranks = (0..hosts.size()).map(|rank| braided[offers.party_of(Peer(rank))]);
+        let braided = if braided.contains(&true) { ranks.collect() } else { Vec::new() };
+        let transports =
+            Self { networks: Networks::new(networks, routes).braided(braided), ..Self::new(me, shm, Vec::new()) };
+        Ok(if parties.iter().all(shares) { transports.sharing(hosts) } else { transports })
     }
 
     /// All that a process of another job needs to reach this one. It is a secret: whoever has it may connect to any of
@@ -169,7 +165,9 @@ impl Transports {
         let (devices, key) = (devices.map_err(|reason| error!(Other, "{reason}"))?, rampion_bootstrap::random()?);
         let addresses: Vec<_> = devices.iter().map(|device| device.address().to_vec()).collect();
         let finish = |(me, device)| {
-            let fabric = Fabric::new(kind, device, &Settings::default(), &key, me, addresses.clone())?;
+            let addresses = addresses.clone();
+            let address_of = move |rank: Peer| addresses[rank.0 as usize].clone();
+            let fabric = Fabric::new(kind, device, &Settings::default(), &key, me, size, address_of)?;
             Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Fabric(Box::new(fabric))]))
         };
         (0..).map(Peer).zip(devices).map(finish).collect()
@@ -181,19 +179,33 @@ fn on_loopback(size: u32) -> Result<Vec<Network>> {
     let (key, settings, mut opened, mut ranks) = (rampion_bootstrap::random()?, Settings::default(), vec![], vec![]);
     for me in (0..size).map(Peer) {
         let mut tcp = Box::new(Tcp::open(Site::default(), &settings, &key, me, size)?);
-        ranks.push((Rc::new(Site::default()), tcp.listen(false)?));
+        ranks.push(tcp.listen(false)?);
         opened.push(tcp);
     }
-    opened.iter_mut().for_each(|tcp| tcp.set_ranks(ranks.clone()));
+    let locate = move |rank: Peer| Some((Site::default(), ranks[rank.0 as usize]));
+    opened.iter_mut().for_each(|tcp| tcp.set_ranks(Box::new(locate.clone())));
     Ok(opened.into_iter().map(Network::Tcp).collect())
 }
 
-fn share_memory(job: &Job, peers: Vec<Peer>) -> Result<Shm> {
+/// On one host, a rank that shares memory skips the exchange, in which one that does not would wait for ever. Each
+/// marks its choice and then looks for the other, so the later of two that differ finds out.
+fn ensure_agreement(memory: &OwnedFd, shares: bool) -> Result {
+    let differs = marks::set(memory, shares.into()).and_then(|()| marks::is_set_by_another(memory, (!shares).into()));
+    let (mine, theirs) = if shares { ("allows", "excludes") } else { ("excludes", "allows") };
+    ensure!(
+        !differs.or_fail(ErrorClass::Other, "cannot lock the host's shared memory")?,
+        Other,
+        "this rank {mine} shm, but another on its host {theirs} it; give all ranks the same RAMPION_TRANSPORT"
+    );
+    Ok(())
+}
+
+fn share_memory(job: &Job, memory: OwnedFd, peers: Vec<Peer>) -> Result<Shm> {
     if let Some(agent) = job.agent_pid() {
         rampion_os::cross_memory::admit_descendants_of(agent);
     }
     let me = peers.partition_point(|peer| peer.0 < job.rank());
-    Shm::open(job.host_memory()?, peers, me, job.crowded())
+    Shm::open(memory, peers, me, job.crowded())
 }
 
 fn open_tcp(settings: &'static Settings, key: &[u8; 32], me: Peer, size: u32) -> Result<Tcp> {

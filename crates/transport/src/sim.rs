@@ -1,6 +1,10 @@
 //! A seeded network inside one process. It refuses sends, cuts frames anywhere, delays them and reorders them across
 //! pairs, and it counts what an algorithm costs.
 
+mod start_up;
+
+pub use start_up::StartUp;
+
 use crate::Transports;
 use crate::contract::{Appetite, Cursor, Header, Peer, SHORT, Sent, Sink};
 use crate::network::Network;
@@ -40,6 +44,11 @@ pub struct Simulation(Rc<RefCell<State>>);
 impl Simulation {
     /// Makes a job whose rank `r` is on host `hosts[r]`. A host's ranks really share memory.
     pub fn new(hosts: &[usize], seed: Option<u64>) -> (Self, Vec<Transports>) {
+        Self::with_crowding(hosts, seed, false)
+    }
+
+    /// As `new`, with ranks that believe that they share cores if they are `crowded`.
+    pub fn with_crowding(hosts: &[usize], seed: Option<u64>, crowded: bool) -> (Self, Vec<Transports>) {
         let in_flight = hosts.iter().map(|_| BTreeMap::new()).collect();
         let (mischief, costs) = (seed.map(fastrand::Rng::with_seed), vec![Cost::default(); hosts.len()]);
         let simulation = Self(Rc::new(RefCell::new(State { mischief, round: 0, in_flight, costs })));
@@ -53,7 +62,7 @@ impl Simulation {
             let file = rampion_os::memory::anonymous_file().expect("a simulated host needs a descriptor");
             for (index, &me) in peers.iter().enumerate() {
                 let file = file.try_clone().expect("a simulated rank needs a descriptor");
-                let shm = Shm::open(file, peers.clone(), index, false).expect("a simulated rank needs memory");
+                let shm = Shm::open(file, peers.clone(), index, crowded).expect("a simulated rank needs memory");
                 let network = Network::Sim(Sim { me, simulation: simulation.clone() });
                 ranks.insert(me, Transports::new(me, shm, vec![network]).sharing(map.clone()));
             }

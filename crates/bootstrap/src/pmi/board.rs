@@ -4,7 +4,8 @@
 //! a post from each rank, then the whole job's table from the lowest, and so on for each round.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
+use rampion_os::marks;
 use rampion_os::memory::Mapping;
 use rustix::fs::{FallocateFlags, OFlags};
 use rustix::io::retry_on_intr;
@@ -21,15 +23,16 @@ use serde::de::DeserializeOwned;
 
 use super::{Place, Store};
 use crate::protocol::{HEADER, decode, encode};
+use crate::table::{Draft, Group, Table};
 
 const BROKEN: &str = "cannot use the memory that this host's ranks share";
+const NO_TABLE: &str = "this host's lowest rank left no table";
 
 /// A value from each host, with the host's ranks. Hosts are in the order of their lowest ranks.
-pub type Table<T> = Vec<(Vec<u32>, T)>;
+pub type Records<T> = Vec<(Vec<u32>, T)>;
 
 #[derive(Debug)]
 pub struct Board {
-    file: File,
     bulletin: Arc<Bulletin>,
     place: Place,
     /// The ranks that use this board, in order. It is empty until their first posts are read.
@@ -50,39 +53,44 @@ impl Board {
             .map_err(Into::into)
             .and_then(|()| Mapping::new(&file, 0, start))
             .or_fail(ErrorClass::NoMem, BROKEN)?;
-        let bulletin = Arc::new(Bulletin(mapping));
-        Ok(Self { file: file.into(), bulletin, place, members: Vec::new(), cursor: start as u64, name, round: 0 })
+        let bulletin = Arc::new(Bulletin { mapping, file: file.into() });
+        Ok(Self { bulletin, place, members: Vec::new(), cursor: start as u64, name, round: 0 })
     }
 
     pub fn bulletin(&self) -> &Arc<Bulletin> {
         &self.bulletin
     }
 
-    pub fn job_size(&self) -> u32 {
-        self.place.size
+    pub fn members(&self) -> &[u32] {
+        &self.members
     }
 
-    fn append(&self, message: &impl Serialize) -> Result {
+    fn append(&self, frame: &[u8]) -> Result {
         // Appending is atomic only within one call.
-        let frame = encode(message);
-        let written = (&self.file).write(&frame).or_fail(ErrorClass::NoMem, BROKEN)?;
+        let written = (&self.bulletin.file).write(frame).or_fail(ErrorClass::NoMem, BROKEN)?;
         ensure!(written == frame.len(), NoMem, "{BROKEN}: it is full");
         Ok(())
     }
 
-    fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
-        let mut header = [0; HEADER];
-        if self.file.read_at(&mut header, self.cursor).or_fail(ErrorClass::Other, BROKEN)? == 0 {
+    /// Moves past the next frame, and gives its place in the file.
+    fn next_frame(&mut self) -> Result<Option<Range<u64>>> {
+        let (start, mut header) = (self.cursor, [0; HEADER]);
+        if self.bulletin.file.read_at(&mut header, start).or_fail(ErrorClass::Other, BROKEN)? == 0 {
             return Ok(None);
         }
-        let mut frame = vec![0; HEADER + u32::from_le_bytes(header) as usize];
-        self.file.read_exact_at(&mut frame, self.cursor).or_fail(ErrorClass::Other, BROKEN)?;
-        self.cursor += frame.len() as u64;
+        self.cursor += HEADER as u64 + u64::from(u32::from_le_bytes(header));
+        Ok(Some(start..self.cursor))
+    }
+
+    fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let Some(place) = self.next_frame()? else { return Ok(None) };
+        let mut frame = vec![0; (place.end - place.start) as usize];
+        self.bulletin.file.read_exact_at(&mut frame, place.start).or_fail(ErrorClass::Other, BROKEN)?;
         Ok(decode(&frame)?.map(|(message, _)| message))
     }
 
     pub fn post(&self, value: &impl Serialize) -> Result {
-        self.append(&(self.place.rank, value))
+        self.append(&encode(&(self.place.rank, value)))
     }
 
     /// A barrier for the host's ranks, once they are known.
@@ -115,27 +123,47 @@ impl Board {
         Ok(values)
     }
 
-    /// Gives every rank each host's value. All ranks call it after `read_posts`, and a host's pass the same value.
-    pub fn spread<T: Serialize + DeserializeOwned>(&mut self, store: &dyn Store, value: T) -> Result<Table<T>> {
+    /// Gives each host's value to each host's lowest rank. All ranks call it after `read_posts`.
+    pub fn gather<T: Serialize + DeserializeOwned>(
+        &mut self,
+        store: &dyn Store,
+        value: T,
+    ) -> Result<Option<Records<T>>> {
+        let lowest = self.members.first() == Some(&self.place.rank);
         if self.members.len() == self.place.size as usize {
-            return Ok(vec![(self.members.clone(), value)]);
+            return Ok(lowest.then(|| vec![(self.members.clone(), value)]));
         }
         self.round += 1;
-        let (key, lowest) = (format!("{}{}", self.name, self.round), self.members.first() == Some(&self.place.rank));
+        let key = format!("{}{}", self.name, self.round);
         if lowest {
             store.put(&key, &encode(&(&self.members, value)))?;
         }
         store.fence()?;
-        if lowest {
-            self.append(&collect::<T>(store, &key, self.place.size)?)?;
+        lowest.then(|| collect(store, &key, self.place.size)).transpose()
+    }
+
+    /// As `gather`, for every rank.
+    pub fn spread<T: Serialize + DeserializeOwned>(&mut self, store: &dyn Store, value: T) -> Result<Records<T>> {
+        if let Some(records) = self.gather(store, value)? {
+            self.append(&encode(&records))?;
         }
         self.await_members();
-        self.next()?.ok_or_else(|| error!(Intern, "this host's lowest rank left no table"))
+        self.next()?.ok_or_else(|| error!(Intern, "{NO_TABLE}"))
+    }
+
+    /// All ranks map the table that the lowest has drafted.
+    pub fn publish(&mut self, draft: Option<Draft>) -> Result<(Table, Vec<Group>)> {
+        if let Some(bytes) = draft.map(Draft::finish) {
+            self.append(&[&(bytes.len() as u32).to_le_bytes(), &bytes[..]].concat())?;
+        }
+        self.await_members();
+        let frame = self.next_frame()?.ok_or_else(|| error!(Intern, "{NO_TABLE}"))?;
+        Table::map(&self.bulletin.file, frame.start as usize + HEADER..frame.end as usize, self.place.size)
     }
 }
 
 /// Reads one record from each host: the lowest rank that no record has named yet is the lowest of another host.
-fn collect<T: DeserializeOwned>(store: &dyn Store, key: &str, size: u32) -> Result<Table<T>> {
+fn collect<T: DeserializeOwned>(store: &dyn Store, key: &str, size: u32) -> Result<Records<T>> {
     let (mut table, mut named) = (Vec::new(), vec![false; size as usize]);
     for rank in 0..size {
         if named[rank as usize] {
@@ -163,7 +191,11 @@ struct Notes {
 }
 
 /// What a host's ranks tell each other at any time.
-pub struct Bulletin(Mapping);
+pub struct Bulletin {
+    mapping: Mapping,
+    /// This process's only descriptor of it, since closing another would take its mark off.
+    file: File,
+}
 
 impl std::fmt::Debug for Bulletin {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -179,7 +211,7 @@ unsafe impl Sync for Bulletin {}
 impl Bulletin {
     fn notes(&self) -> &Notes {
         // SAFETY: the mapping is page-aligned and as long as `Notes`, which starts as zeroes and is only atomics.
-        unsafe { &*self.0.start().cast() }
+        unsafe { &*self.mapping.start().cast() }
     }
 
     pub fn is_first_to_say(&self, text: &str) -> bool {
@@ -193,6 +225,15 @@ impl Bulletin {
 
     pub fn is_first_to_fail(&self) -> bool {
         !self.notes().failing.swap(true, SeqCst)
+    }
+
+    /// Shows, for as long as this process lives, that the rank with this local index does.
+    pub fn show_alive(&self, local_index: u32) -> io::Result<()> {
+        marks::set(&self.file, local_index)
+    }
+
+    pub fn has_ended(&self, local_index: u32) -> bool {
+        marks::is_set_by_another(&self.file, local_index).is_ok_and(|alive| !alive)
     }
 
     pub fn set_finalized(&self, local_index: u32, finalized: bool) {

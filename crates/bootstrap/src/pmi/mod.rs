@@ -24,9 +24,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rampion_base::{ErrorClass, OrFail, Result, ensure};
-use serde_bytes::ByteBuf;
 
 use crate::protocol::Identity;
+use crate::table::{Draft, Entry, Group, Table};
 use board::Board;
 use detect::{Route, Variables};
 
@@ -63,7 +63,7 @@ pub struct Pmi {
     memory: OwnedFd,
     local_index: u32,
     ancestor: Option<u32>,
-    pids: Option<Vec<u32>>,
+    ignores_deaths: bool,
 }
 
 impl Pmi {
@@ -85,7 +85,7 @@ impl Pmi {
         let name = variables.host_name(&route);
         let joined = Self::join_through(store.clone(), place, name.clone());
         // The others are waiting in a fence, and not every launcher would end them.
-        let (pmi, identity) = joined.unwrap_or_else(|cause| {
+        let (mut pmi, identity) = joined.unwrap_or_else(|cause| {
             crate::print(&format!("rank {} on {name}: cannot join the job: {cause}", place.rank));
             end_job(&*store, 1);
             crate::exit(1)
@@ -95,6 +95,7 @@ impl Pmi {
             watch::own_exit(&pmi, &identity);
         }
         if variables.is_slurm_pmi2(&route) {
+            pmi.ignores_deaths = true;
             watch::neighbours(&pmi, &identity);
         }
         Ok(Some((pmi, identity)))
@@ -115,8 +116,9 @@ impl Pmi {
 
         let survey = survey::take(&*store, place, &key, name)?;
         let (hosts, crowded, ancestor) = (survey.host_map(size)?, survey.crowded(), survey.ancestor());
-        let (local_index, pids) = (hosts.local_index(rank), survey.pids());
-        let pmi = Self { store, board: survey.board, memory: survey.memory, local_index, ancestor, pids };
+        let local_index = hosts.local_index(rank);
+        let pmi =
+            Self { store, board: survey.board, memory: survey.memory, local_index, ancestor, ignores_deaths: false };
         Ok((
             pmi,
             Identity {
@@ -140,16 +142,20 @@ impl Pmi {
         self.ancestor
     }
 
-    pub fn exchange(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.board.post(&ByteBuf::from(mine))?;
+    /// Whether the launcher lets a job run on when a signal has killed a rank.
+    pub fn ignores_deaths(&self) -> bool {
+        self.ignores_deaths
+    }
+
+    pub fn exchange(&mut self, host: u32, mine: Entry) -> Result<(Table, Vec<Group>)> {
+        self.board.post(&mine)?;
         // This also keeps a fence from starting while a neighbour reconnects, which would confuse a PMIx server.
         self.board.await_members();
-        let local: Vec<ByteBuf> = self.board.read_posts()?;
-        let mut table = vec![Vec::new(); self.board.job_size() as usize];
-        for (ranks, values) in self.board.spread(&*self.store, local)? {
-            ranks.into_iter().zip(values).for_each(|(rank, value)| table[rank as usize] = value.into_vec());
-        }
-        Ok(table)
+        let (entries, mut local) = (self.board.read_posts()?, Draft::default());
+        self.board.members().iter().zip(entries).for_each(|(rank, entry)| local.add(host, *rank, entry));
+        let hosts = self.board.gather(&*self.store, local)?;
+        let whole = hosts.map(|hosts| hosts.into_iter().map(|(_, draft)| draft).fold(Draft::default(), Draft::merge));
+        self.board.publish(whole)
     }
 
     pub fn notice(&self, text: &str) {

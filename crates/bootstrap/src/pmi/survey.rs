@@ -9,7 +9,7 @@ use rampion_base::{ErrorClass, OrFail, Result};
 use rampion_os::affinity::Cpus;
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, Table};
+use super::board::{Board, Records};
 use super::meet::{self, Door, Files, Secret};
 use super::{Place, Store};
 use crate::HostMap;
@@ -21,7 +21,6 @@ pub struct Card {
     quota: Option<usize>,
     /// Process ids mean the same only within one namespace.
     pid_namespace: Option<u64>,
-    pid: u32,
     ancestors: Vec<u32>,
 }
 
@@ -43,7 +42,7 @@ pub struct Survey {
     pub board: Board,
     machine: Machine,
     cards: Vec<Card>,
-    hosts: Table<Summary>,
+    hosts: Records<Summary>,
 }
 
 /// Every rank of the job calls this at once.
@@ -55,7 +54,6 @@ pub fn take(store: &dyn Store, place: Place, key: &[u8; 32], name: String) -> Re
         cpus: Cpus::allowed().or_fail(ErrorClass::Other, "cannot read this process's CPUs")?.to_string(),
         quota: cpu_quota(),
         pid_namespace: std::fs::metadata("/proc/self/ns/pid").ok().map(|namespace| namespace.ino()),
-        pid: std::process::id(),
         ancestors: ancestors(),
     };
     let attempt = |number: usize, ([memory, board], door): (Files, Door)| -> Result<Survey> {
@@ -137,11 +135,6 @@ impl Survey {
 
     fn share_pids(&self) -> bool {
         self.cards.iter().all(|card| card.pid_namespace == self.cards[0].pid_namespace)
-    }
-
-    /// The ids of the host's ranks, by local index, if they all mean the same to each.
-    pub fn pids(&self) -> Option<Vec<u32>> {
-        self.share_pids().then(|| self.cards.iter().map(|card| card.pid).collect())
     }
 
     pub fn ancestor(&self) -> Option<u32> {

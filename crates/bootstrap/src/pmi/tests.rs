@@ -50,7 +50,12 @@ fn hosts_are_found_and_each_reads_one_record_from_each() {
             let place = Place { rank, size, app_number: 0, universe_size: 0 };
             let store = Arc::new(Client(server.clone(), rank));
             let (mut pmi, identity) = Pmi::join_through(store, place, format!("h{}", host_of(rank))).unwrap();
-            let tables = [0, 1, 100].map(|round| (round, pmi.exchange(&said(rank, round)).unwrap()));
+            let tables = [0, 1, 100].map(|round| {
+                let mine = Entry::new([host_of(rank) as u8], said(rank, round));
+                let (table, groups) = pmi.exchange(identity.hosts.host_of(rank), mine).unwrap();
+                assert!((0..size).all(|other| groups[table.group_of(other)].common[..] == [host_of(other) as u8]));
+                (round, Vec::from_iter((0..size).map(|other| table.own(other).to_vec())))
+            });
             (pmi.board.bulletin().is_first_to_say("news"), pmi, identity, tables)
         };
         let ranks: Vec<_> = std::thread::scope(|scope| {

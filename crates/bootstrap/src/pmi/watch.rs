@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rampion_os::thread::spawn_unsignalled;
 
 use super::exit::at_exit;
 use super::{Pmi, end_job};
@@ -12,6 +10,7 @@ use crate::protocol::Identity;
 
 /// When the whole job is being killed, the watcher dies within this time too, and blames nobody.
 const RESTRAINT: Duration = Duration::from_millis(200);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// What to do when the rank with a local index has left, and a word for how it did.
 fn on_departure(pmi: &Pmi, Identity { rank, hosts, .. }: &Identity) -> impl Fn(u32, &str) + Send + use<> {
@@ -31,34 +30,26 @@ pub fn own_exit(pmi: &Pmi, identity: &Identity) {
     at_exit(move || departed(me, "exited"));
 }
 
-/// Starts a thread that sleeps until the host's next rank ends, and then takes over that one's charge.
+/// Starts a thread that watches the host's next rank until it ends, and then takes over that one's charge.
 pub fn neighbours(pmi: &Pmi, identity: &Identity) {
-    let Some(pids) = pmi.pids.clone().filter(|pids| pids.len() > 1) else { return };
-    let (departed, me) = (on_departure(pmi, identity), pmi.local_index);
-    let watch = move || {
-        for next in (me + 1..pids.len() as u32).chain(0..me).take_while(|next| await_exit(pids[*next as usize])) {
+    let (bulletin, me, count) = (pmi.board.bulletin().clone(), pmi.local_index, pmi.board.members().len() as u32);
+    if count == 1 {
+        return;
+    }
+    if let Err(cause) = bulletin.show_alive(me) {
+        pmi.abort(1, &format!("rank {}: cannot lock the memory that its host's ranks share: {cause}", identity.rank));
+        crate::exit(1);
+    }
+    pmi.board.await_members();
+    let departed = on_departure(pmi, identity);
+    // Without the thread, the job runs as it would under any MPI.
+    let _ = spawn_unsignalled("rampion-watch", move || {
+        for next in (me + 1..count).chain(0..me) {
+            while !bulletin.has_ended(next) {
+                std::thread::sleep(LOOK_EVERY);
+            }
             std::thread::sleep(RESTRAINT);
             departed(next, "died");
         }
-    };
-    // The program's signals are not for this thread. Without the thread, the job runs as it would under any MPI.
-    // SAFETY: zeroes are a valid signal set, and the pointers are to live locals or null where that is allowed.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let _ = std::thread::Builder::new().name("rampion-watch".into()).spawn(watch);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-    }
-}
-
-/// Returns false if the kernel cannot tell.
-fn await_exit(pid: u32) -> bool {
-    match Pid::from_raw(pid as i32).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
-        Some(Ok(process)) => {
-            let mut wanted = [PollFd::new(&process, PollFlags::IN)];
-            retry_on_intr(|| poll(&mut wanted, None)).is_ok() && wanted[0].revents().contains(PollFlags::IN)
-        }
-        refusal => matches!(refusal, Some(Err(Errno::SRCH))),
-    }
+    });
 }

@@ -6,6 +6,7 @@ use std::process::{Command, exit};
 use std::time::Duration;
 
 use rampion_bootstrap::Job;
+use rampion_bootstrap::table::Entry;
 
 fn sleep_for_ever() -> ! {
     loop {
@@ -22,10 +23,10 @@ fn check(job: &mut Job) {
     memory.read_at(&mut word, place).unwrap();
     assert_eq!(word, [0; 4], "the memory has been used before");
     memory.write_all_at(&(rank + 1).to_le_bytes(), place).unwrap();
-    let part = |key: &[u8], rank: u32| [key, &rank.to_le_bytes().repeat(if rank == 1 { 100_000 } else { 1 })].concat();
-    let key = *job.key();
-    let table = job.exchange(&part(&key, rank)).unwrap();
-    assert!(table.into_iter().eq((0..job.size()).map(|rank| part(&key, rank))));
+    let (own, key) = (|rank: u32| rank.to_le_bytes().repeat(if rank == 1 { 100_000 } else { 1 }), *job.key());
+    let (table, groups) = job.exchange(Entry::new(key, own(rank))).unwrap();
+    assert!(groups.len() == hosts.count() as usize && groups.iter().all(|group| group.common[..] == key));
+    assert!((0..job.size()).all(|rank| table.own(rank) == own(rank)));
     for local in 0..hosts.ranks_on(host) {
         memory.read_exact_at(&mut word, u64::from(local) * 4).unwrap();
         assert_eq!(u32::from_le_bytes(word), hosts.rank_at(host, local) + 1);
@@ -56,7 +57,7 @@ fn main() {
             sleep_for_ever();
         }
         "late-failure" => {
-            job.exchange(&[]).unwrap();
+            job.exchange(Entry::default()).unwrap();
             job.finalize();
             if is_last {
                 exit(4);

@@ -133,8 +133,9 @@ struct Greeting {
 }
 
 impl Board {
-    /// Gives nothing, on every rank, if the first has no memory to spare.
-    pub(super) async fn open(call: Call, locality: Locality) -> Result<Option<Self>> {
+    /// Gives nothing, on every rank, if the first has no memory to spare or any cannot map it.
+    pub(super) async fn open(twin: impl Fn() -> Call, locality: Locality) -> Result<Option<Self>> {
+        let call = twin();
         let team = call.team.clone();
         let (neighbours, bytes) = (team.engine().neighbours(), Shape::most_seats(team.size()) * size_of::<Seat>());
         let granted = team.rank() == 0 && BOARDS.load(Relaxed) < MAX_BOARDS;
@@ -145,11 +146,13 @@ impl Board {
             return Ok(None);
         }
         let members: Vec<_> = team.members().iter().filter_map(|peer| neighbours.find(peer)).collect();
-        let seats = neighbours.map(members[0], greetings[0].place, bytes)?.cast_const().cast();
+        let mapped = neighbours.map(members[0], greetings[0].place, bytes).ok();
+        let refusals = twin().allgather_value(u8::from(mapped.is_none())).await?;
+        let Some(seats) = mapped.filter(|_| !refusals.contains(&1)) else { return Ok(None) };
         BOARDS.fetch_add(memory.is_some().into(), Relaxed);
         Ok(Some(Self {
             engine: team.engine().clone(),
-            seats,
+            seats: seats.cast_const().cast(),
             memory,
             members,
             rank: team.rank(),

@@ -98,10 +98,10 @@ impl Call {
         if Board::can_reduce(self.size(), reducer) { self.board(on_one_host::ALWAYS, 0).await } else { Ok(None) }
     }
 
-    /// This call keeps its place in the line, while a twin that has none sends the messages.
+    /// This call keeps its place in the line, while twins that have none send the messages.
     #[cold]
     pub(crate) fn open_board(&self, locality: Locality) -> Pin<Box<dyn Future<Output = Result> + '_>> {
-        let twin = Self {
+        let twin = || Self {
             team: self.team.clone(),
             sequence: self.sequence,
             phases: None,

@@ -11,11 +11,11 @@ use std::rc::Rc;
 use std::task::{Context, Waker};
 
 /// Two sockets of two NUMA nodes, each with four caches of eight cores.
-fn epyc(rank: usize) -> Locality {
+pub fn epyc(rank: usize) -> Locality {
     Locality { numa: rank as u32 / 32, cache: rank as u32 / 8 }
 }
 
-fn make_busy(world: &World, teams: &[Rc<Team>], locality: impl Fn(usize) -> Locality) {
+pub fn make_busy(world: &World, teams: &[Rc<Team>], locality: impl Fn(usize) -> Locality) {
     world.run(teams, async |team| {
         (0..CALLS_BEFORE_OPENING).for_each(|_| drop(team.call()));
         team.call().open_board(locality(team.rank())).await.unwrap();
@@ -29,7 +29,7 @@ fn overlapping_calls_agree_with_the_oracle() {
         let mut random = fastrand::Rng::with_seed(seed as u64);
         let hosts = if seed < 32 { vec![0; ranks] } else { random_hosts(&mut random, ranks) };
         let _blame = Blame(format!("seed {seed} on hosts {hosts:?}"));
-        let world = World::new(&hosts, Some(seed as u64));
+        let world = World::with_crowding(&hosts, Some(seed as u64), seed % 3 == 1);
         let case = |_| {
             let (kind, count) = (KINDS[random.usize(..KINDS.len())].0, [1, 6, 7, 40, 300][random.usize(..5)]);
             Case::random(&mut random, kind, count.min(3000 / ranks / ranks + 1), ranks)
@@ -45,13 +45,37 @@ fn overlapping_calls_agree_with_the_oracle() {
 
 #[test]
 fn a_root_that_runs_ahead_overwrites_nothing() {
-    let world = World::new(&[0; 3], None);
-    let teams = world.everyone();
-    make_busy(&world, &teams, epyc);
-    for (kind, count) in [(Kind::Bcast, 1), (Kind::Bcast, 100), (Kind::Reduce, 1), (Kind::Reduce, 30)] {
+    for crowded in [false, true] {
+        let world = World::with_crowding(&[0; 3], None, crowded);
+        let teams = world.everyone();
+        make_busy(&world, &teams, epyc);
+        for (kind, count) in [(Kind::Bcast, 1), (Kind::Bcast, 100), (Kind::Reduce, 1), (Kind::Reduce, 30)] {
+            world.run(&teams, async |team| {
+                for turn in 0..300 {
+                    Case { seed: turn, ..Case::plain(kind, count + turn as usize % 3) }.start(team).await.unwrap();
+                }
+            });
+        }
+    }
+}
+
+/// A reduction by slices holds two parts of the stage while it asks for the third.
+#[test]
+fn long_data_goes_round_a_crowded_stage_many_times() {
+    let kinds = [Kind::Allreduce, Kind::Reduce, Kind::Bcast, Kind::Allgather, Kind::Alltoall, Kind::ReduceScatter];
+    for ranks in [2, 3, 9] {
+        let (world, mut random) = (World::with_crowding(&vec![0; ranks], None, true), fastrand::Rng::with_seed(1));
+        let teams = world.everyone();
+        make_busy(&world, &teams, epyc);
+        let case = |_| {
+            let (kind, count) = (kinds[random.usize(..kinds.len())], [3, 100, 255, 257, 1500][random.usize(..5)]);
+            let count = if matches!(kind, Kind::Alltoall | Kind::ReduceScatter) { count / ranks + 1 } else { count };
+            Case { uneven: false, ..Case::random(&mut random, kind, count, ranks) }
+        };
+        let cases: Vec<_> = (0..60).map(case).collect();
         world.run(&teams, async |team| {
-            for turn in 0..300 {
-                Case { seed: turn, ..Case::plain(kind, count + turn as usize % 3) }.start(team).await.unwrap();
+            for case in &cases {
+                case.start(team).await.unwrap();
             }
         });
     }

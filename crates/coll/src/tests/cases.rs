@@ -2,7 +2,7 @@
 
 use super::data::{Array, BLANK, compose, reducer, words};
 use crate::select::{self, Row};
-use crate::{Blocks, Call, Root, Team};
+use crate::{Blocks, Call, Root, Stamp, Team};
 use rampion_base::Result;
 use rampion_datatype::Buffer;
 use rampion_engine::Peer;
@@ -75,9 +75,18 @@ impl Case {
 
     /// Takes the call now.
     pub fn start(self, team: &Rc<Team>) -> impl Future<Output = Result> + use<> {
+        self.part_of(team).run(Some(team.call()))
+    }
+
+    /// Takes the call when first polled, as a blocking one does. If it can be brief, that poll lasts until it ends.
+    pub fn start_briefly(self, team: &Rc<Team>) -> impl Future<Output = Result> + use<> {
+        self.part_of(team).run(None)
+    }
+
+    fn part_of(self, team: &Rc<Team>) -> Rank {
         let random = fastrand::Rng::with_seed(self.seed ^ u64::from(team.engine().me().0));
         let case = Self { in_place: self.in_place && team.remote().is_none(), ..self };
-        Rank { case, team: team.clone(), me: team.engine().me(), random }.run(team.call())
+        Rank { case, team: team.clone(), me: team.engine().me(), random }
     }
 }
 
@@ -88,17 +97,30 @@ struct Rank {
     random: fastrand::Rng,
 }
 
+/// The result of the brief form, if no call has been taken and that form applies, or else of the general one.
+macro_rules! unless_brief {
+    ($rank:ident, $call:ident, $brief:expr, $general:expr) => {
+        match $call.is_none().then(|| $brief).flatten() {
+            Some(result) => result,
+            None => {
+                let $call = $call.unwrap_or_else(|| $rank.team.call());
+                $general
+            }
+        }
+    };
+}
+
 impl Rank {
-    async fn run(mut self, call: Call) -> Result {
+    async fn run(mut self, call: Option<Call>) -> Result {
         let Case { kind, root, .. } = self.case;
         match kind {
-            Kind::Barrier => call.barrier().await,
+            Kind::Barrier => unless_brief!(self, call, self.team.brief_barrier(Stamp::default()), call.barrier().await),
             Kind::Bcast => self.bcast(call).await,
             Kind::Gather => self.gather(call, root == self.me).await,
             Kind::Allgather => self.gather(call, true).await,
-            Kind::Scatter => self.scatter(call).await,
+            Kind::Scatter => self.scatter(call.unwrap_or_else(|| self.team.call())).await,
             Kind::Alltoall => self.alltoall(call).await,
-            Kind::ReduceScatter => self.reduce_scatter(call).await,
+            Kind::ReduceScatter => self.reduce_scatter(call.unwrap_or_else(|| self.team.call())).await,
             Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan => self.reduce(call).await,
         }
     }
@@ -128,16 +150,17 @@ impl Rank {
         self.team.targets().iter().take(ranks).map(words).reduce(combine)
     }
 
-    async fn bcast(&mut self, call: Call) -> Result {
+    async fn bcast(&mut self, call: Option<Call>) -> Result {
         let data = [words(self.case.root.0, 0, self.case.count)];
         let make = if self.case.root == self.me { Array::new } else { Array::blank };
         let array = make(&mut self.random, &data, false);
-        call.bcast(&array.buffer(), self.root()).await?;
+        let brief = || self.team.brief_bcast(Stamp::default(), &array.buffer(), self.root().rank().ok()?);
+        unless_brief!(self, call, brief(), call.bcast(&array.buffer(), self.root()).await)?;
         array.expect(if self.root() == Root::Beside { &[] } else { &data });
         Ok(())
     }
 
-    async fn gather(&mut self, call: Call, receives: bool) -> Result {
+    async fn gather(&mut self, call: Option<Call>, receives: bool) -> Result {
         let Case { kind, root, uneven, in_place, .. } = self.case;
         let own = [self.block(self.me, root)];
         let expected = if receives { self.for_targets(|from| self.block(from, root)) } else { Vec::new() };
@@ -148,11 +171,13 @@ impl Rank {
             all.set(self.team.rank(), &own[0]);
             data = None;
         }
-        match (kind, uneven) {
-            (Kind::Allgather, _) => call.allgather(data.as_ref(), &blocks).await?,
-            (_, false) => call.gather(data.as_ref(), &blocks, self.root()).await?,
-            (_, true) => call.gatherv(data.as_ref(), &blocks, self.root()).await?,
-        }
+        let brief = || self.team.brief_allgather(Stamp::default(), data.as_ref(), &blocks);
+        let general = async |call: Call| match (kind, uneven) {
+            (Kind::Allgather, _) => call.allgather(data.as_ref(), &blocks).await,
+            (_, false) => call.gather(data.as_ref(), &blocks, self.root()).await,
+            (_, true) => call.gatherv(data.as_ref(), &blocks, self.root()).await,
+        };
+        unless_brief!(self, call, (kind == Kind::Allgather).then(brief).flatten(), general(call).await)?;
         send.expect(&own);
         all.expect(&expected);
         Ok(())
@@ -176,19 +201,21 @@ impl Rank {
         Ok(())
     }
 
-    async fn alltoall(&mut self, call: Call) -> Result {
+    async fn alltoall(&mut self, call: Option<Call>) -> Result {
         let Case { uneven, in_place, .. } = self.case;
         let given = self.for_targets(|to| self.block(self.me, to));
         let expected = self.for_targets(|from| self.block(from, self.me));
         let send = Array::new(&mut self.random, &given, uneven);
         let receive = if in_place { Array::new } else { Array::blank }(&mut self.random, &given, uneven);
-        call.alltoall(Some(&send.blocks()).filter(|_| !in_place), &receive.blocks()).await?;
+        let (from, into) = ((!in_place).then(|| send.blocks()), receive.blocks());
+        let brief = || self.team.brief_alltoall(Stamp::default(), from.as_ref()?, &into);
+        unless_brief!(self, call, brief(), call.alltoall(from.as_ref(), &into).await)?;
         send.expect(&given);
         receive.expect(&expected);
         Ok(())
     }
 
-    async fn reduce(&mut self, call: Call) -> Result {
+    async fn reduce(&mut self, call: Option<Call>) -> Result {
         let Case { kind, count, root, commutative, .. } = self.case;
         let ranks = match kind {
             Kind::Scan => self.team.rank() + 1,
@@ -202,13 +229,19 @@ impl Rank {
         let [send, receive] = [&own, &before].map(|words| Array::new(&mut self.random, from_ref(words), false));
         let (data, into, reducer) = (send.buffer(), receive.buffer(), reducer(commutative));
         let data = Some(&data).filter(|_| !in_place);
-        match kind {
-            Kind::Reduce if root != self.me => call.reduce(data, &Buffer::EMPTY, &reducer, self.root()).await?,
-            Kind::Reduce => call.reduce(data, &into, &reducer, self.root()).await?,
-            Kind::Scan => call.scan(data, &into, &reducer).await?,
-            Kind::Exscan => call.exscan(data, &into, &reducer).await?,
-            _ => call.allreduce(data, &into, &reducer).await?,
-        }
+        let into = if kind == Kind::Reduce && root != self.me { Buffer::EMPTY } else { into };
+        let brief = || match kind {
+            Kind::Reduce => self.team.brief_reduce(Stamp::default(), data, &into, &reducer, self.root().rank().ok()),
+            Kind::Allreduce => self.team.brief_reduce(Stamp::default(), data, &into, &reducer, None),
+            _ => None,
+        };
+        let general = async |call: Call| match kind {
+            Kind::Reduce => call.reduce(data, &into, &reducer, self.root()).await,
+            Kind::Scan => call.scan(data, &into, &reducer).await,
+            Kind::Exscan => call.exscan(data, &into, &reducer).await,
+            _ => call.allreduce(data, &into, &reducer).await,
+        };
+        unless_brief!(self, call, brief(), general(call).await)?;
         send.expect(&[own]);
         if self.case.verified {
             receive.expect(&[self.reduced(ranks, |from| words(from.0, 0, count)).unwrap_or(before)]);

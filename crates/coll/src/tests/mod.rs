@@ -1,6 +1,7 @@
 //! The real engine and collectives, with all ranks in one thread and the network simulated.
 
 mod board;
+mod brief;
 mod cases;
 mod costs;
 mod data;
@@ -25,10 +26,14 @@ struct World {
 impl World {
     /// Without a seed, every message takes one round.
     fn new(hosts: &[usize], seed: Option<u64>) -> Self {
+        Self::with_crowding(hosts, seed, false)
+    }
+
+    fn with_crowding(hosts: &[usize], seed: Option<u64>, crowded: bool) -> Self {
         // Every simulated rank holds a descriptor.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
-        let (simulation, transports) = Simulation::new(hosts, seed);
+        let (simulation, transports) = Simulation::with_crowding(hosts, seed, crowded);
         Self { simulation, engines: transports.into_iter().map(|rank| Rc::new(Engine::new(rank))).collect() }
     }
 

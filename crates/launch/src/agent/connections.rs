@@ -97,8 +97,8 @@ impl Connections {
         }
     }
 
-    /// Sends a connection's first reply, with a descriptor.
-    fn send_with(&mut self, id: u64, reply: &Reply, descriptor: BorrowedFd<'_>) -> Result {
+    /// Sends a reply with a descriptor, to a rank that has read all that came before.
+    pub fn send_with(&mut self, id: u64, reply: &Reply, descriptor: BorrowedFd<'_>) -> Result {
         let Some(connection) = self.open.get(&id) else { return Ok(()) };
         let (bytes, descriptors) = (encode(reply), [descriptor]);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -106,7 +106,7 @@ impl Connections {
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
         match sendmsg(connection.link.output(), &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL) {
             Ok(sent) if sent < bytes.len() => self.send(id, bytes[sent..].into()),
-            Ok(_) | Err(rustix::io::Errno::PIPE) => {}
+            Ok(_) | Err(rustix::io::Errno::PIPE | rustix::io::Errno::CONNRESET) => {}
             Err(cause) => return Err(error!(Other, "cannot pass shared memory to a rank: {cause}")),
         }
         Ok(())

@@ -261,9 +261,9 @@ impl Job {
             Request::Notice(text) => parent.send(&Up::Notice(text)),
             Request::Place(order) => parent.send(&Up::Place { parent: reporter, order }),
             Request::Launch { job, invitation } => parent.send(&Up::Launch { job, invitation }),
-            Request::Exchange(bytes) => {
+            Request::Exchange(entry) => {
                 let round = Round { job: self.plan.job, number: rank.rounds - 1 };
-                parent.send(&Up::Contribution { round, rank: number, bytes });
+                parent.send(&Up::Contribution { round, rank: number, entry });
             }
             Request::Abort { status, message } => {
                 parent.send(&Up::Failed(Failure::new(status, format_args!("{}: {message}", who()))));

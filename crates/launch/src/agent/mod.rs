@@ -219,9 +219,9 @@ impl Agent {
                 self.streams.add_input(bytes.into_vec(), &mut self.parent);
             }
             Down::Table { round, table } => {
-                let reply = frame(&Reply::Table(table));
+                let file = rampion_bootstrap::table::file_of(&table)?;
                 for id in self.jobs.get(&round.job).into_iter().flat_map(|job| job.connections_in(round.number)) {
-                    self.connections.send(id, reply.clone());
+                    self.connections.send_with(id, &Reply::Table(table.len()), file.as_fd())?;
                 }
             }
             Down::Signal(signal) => self.jobs.values_mut().for_each(|job| {

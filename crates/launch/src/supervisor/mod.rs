@@ -270,8 +270,8 @@ impl Supervisor {
             }
             Up::InputWanted => self.wants_input = true,
             Up::Joined(round) => return self.jobs[round.job as usize].joined(round.number),
-            Up::Contribution { round, rank, bytes } => {
-                let table = self.jobs[round.job as usize].contribute(round.number, rank, bytes)?;
+            Up::Contribution { round, rank, entry } => {
+                let table = self.jobs[round.job as usize].contribute(round.number, rank, entry)?;
                 self.link.send(&Down::Table { round, table });
             }
             Up::Notice(text) if !self.notices.contains(&text) => {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use rampion_bootstrap::table::{Draft, Entry};
 use serde_bytes::ByteBuf;
 
 use crate::message::{Failure, Plan};
@@ -13,7 +14,7 @@ pub struct Progress {
     rounds: u32,
     /// Of the ranks that have exited, the one that started MPI the fewest times, after that number.
     earliest_leaver: Option<(u32, u32)>,
-    contributions: HashMap<u32, BTreeMap<u32, ByteBuf>>,
+    contributions: HashMap<u32, Draft>,
     /// By host: how many ranks say they lost it, and the first account.
     suspects: BTreeMap<u32, (u32, String)>,
 }
@@ -48,10 +49,10 @@ impl Progress {
     }
 
     /// Returns the table, once every rank has given its part.
-    pub fn contribute(&mut self, round: u32, rank: u32, bytes: ByteBuf) -> Option<Vec<ByteBuf>> {
-        let parts = self.contributions.entry(round).or_default();
-        parts.insert(rank, bytes);
-        (parts.len() == self.plan.hosts.size() as usize).then(|| std::mem::take(parts).into_values().collect())
+    pub fn contribute(&mut self, round: u32, rank: u32, entry: Entry) -> Option<ByteBuf> {
+        let (draft, hosts) = (self.contributions.entry(round).or_default(), &self.plan.hosts);
+        draft.add(hosts.host_of(rank), rank, entry);
+        (draft.ranks() == hosts.size()).then(|| std::mem::take(draft).finish().into())
     }
 
     pub fn suspect(&mut self, reporter: u32, peer: u32, reason: &str) {

@@ -47,7 +47,7 @@ impl Form for Nonblocking {
     #[inline]
     fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
         let call = comm.team().call().stamped(stamp);
-        Ok(comm.request(comm.engine().spawn(async move { collective(call).await.map(|()| Status::EMPTY) })))
+        start(comm, stamp, async move { collective(call).await.map(|()| Status::EMPTY) })
     }
 }
 
@@ -58,7 +58,14 @@ impl Form for Persistent {
         let (comm, team, collective) = (comm.clone(), comm.team().persistent(), Rc::new(collective));
         Ok(Request::persistent(comm.clone(), move || {
             let (call, collective) = (team.call().stamped(stamp), collective.clone());
-            Ok(comm.request(comm.engine().spawn(async move { collective(call).await.map(|()| Status::EMPTY) })))
+            start(&comm, stamp, async move { collective(call).await.map(|()| Status::EMPTY) })
         }))
     }
+}
+
+/// A collective that uses a network goes on while the program computes, unless it would have to call the program.
+#[inline]
+fn start(comm: &Rc<Comm>, stamp: Stamp, steps: impl Future<Output = Result<Status>> + 'static) -> Result<Request> {
+    let in_calls = comm.team().is_on_one_host() || stamp.may_call_program();
+    Ok(comm.request(if in_calls { comm.engine().spawn(steps) } else { comm.engine().spawn_service(steps)? }))
 }

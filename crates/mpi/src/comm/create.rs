@@ -2,18 +2,9 @@
 
 use crate::context::Purpose;
 use crate::{Comm, Context, Group, HasAttributes, Info, Tag};
-use bytemuck::{Pod, Zeroable};
 use rampion_base::{Result, error};
 use rampion_coll::{Members, Team};
 use std::rc::Rc;
-
-/// What a rank passed to a split.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Wish {
-    colour: u64,
-    key: i64,
-}
 
 const NO_COLOUR: u64 = u64::MAX;
 
@@ -53,13 +44,8 @@ impl Comm {
 
     /// `colour` is below `u64::MAX`.
     pub fn split(&self, colour: Option<u64>, key: i32) -> Result<Option<Rc<Self>>> {
-        let (context, wish) = (self.next_context(), Wish { colour: colour.unwrap_or(NO_COLOUR), key: key.into() });
-        let like_minded = |team: &Rc<Team>| -> Result<Members> {
-            let wishes = self.engine.block_on(team.call().allgather_value(wish))?;
-            let mut chosen: Vec<usize> = (0..wishes.len()).filter(|&rank| wishes[rank].colour == wish.colour).collect();
-            chosen.sort_by_key(|&rank| wishes[rank].key);
-            Ok(chosen.into_iter().map(|rank| team.targets().peer(rank)).collect())
-        };
+        let (context, wish) = (self.next_context(), colour.unwrap_or(NO_COLOUR));
+        let like_minded = |team: &Rc<Team>| self.engine.block_on(team.call().like_minded(wish, key));
         let addressees = like_minded(&self.team)?;
         let (members, remote) = match self.is_inter() {
             true => (like_minded(self.team.local())?, Some(addressees)),
@@ -68,7 +54,7 @@ impl Comm {
         if colour.is_none() || remote.as_ref().is_some_and(Members::is_empty) {
             return Ok(None);
         }
-        self.child(context.derive([wish.colour]), members, remote).map(Some)
+        self.child(context.derive([wish]), members, remote).map(Some)
     }
 
     /// Each member's rank here, or an error if one has none.

@@ -11,6 +11,7 @@ use crate::offer::{Offers, Refusal};
 use rampion_base::settings::{Settings, Transport};
 use rampion_base::{ErrorClass, OrFail, Result, error};
 use rampion_bootstrap::Job;
+use rampion_bootstrap::table::Entry;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -94,9 +95,9 @@ pub fn convene(
     settings: &Settings,
 ) -> Result<Option<Ethernet>> {
     let mut callers = BTreeMap::new();
-    for (rank, party) in (0..).zip(offers.ranks.iter().map(|rank| &offers.parties[rank.0])) {
+    for party in &offers.parties {
         if party.offer.refusal(Transport::Ethernet).is_none() {
-            callers.entry(party.host).or_insert(rank);
+            callers.entry(party.host).or_insert(party.first_rank);
         }
     }
     let (hosts, callers): (Vec<u32>, Vec<u32>) = callers.into_iter().unzip();
@@ -113,7 +114,7 @@ pub fn convene(
             let next = (*place + 1) % count;
             station.call(callers[next], &lists[next]);
         }
-        job.exchange(&[0])?;
+        job.exchange(Entry::default())?;
         if let Some((place, station)) = &mut caller {
             std::thread::sleep(wait);
             station.listen(callers[(*place + count - 1) % count], &mut heard);
@@ -153,10 +154,10 @@ fn names(interfaces: &[Interface]) -> String {
 
 /// Gives every rank each caller's list.
 fn share<T: Serialize + DeserializeOwned>(job: &mut Job, callers: &[u32], mine: &[T]) -> Result<Vec<Vec<T>>> {
-    let table = job.exchange(&postcard::to_stdvec(mine).expect("the list is plain data"))?;
+    let (table, _) = job.exchange(Entry::new([], postcard::to_stdvec(mine).expect("the list is plain data")))?;
     let read = |&rank: &u32| {
         let attempt = format_args!("rank {rank} seems to run another version of Rampion");
-        postcard::from_bytes(table.get(rank as usize).map_or(&[], |bytes| bytes)).or_fail(ErrorClass::Other, attempt)
+        postcard::from_bytes(table.own(rank)).or_fail(ErrorClass::Other, attempt)
     };
     callers.iter().map(read).collect()
 }

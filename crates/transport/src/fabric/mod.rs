@@ -55,7 +55,8 @@ pub struct Fabric {
     me: Peer,
     /// Comes from the job's key, and tells its packets from strays.
     stamp: u64,
-    addresses: Vec<Vec<u8>>,
+    size: u32,
+    address_of: Box<dyn Fn(Peer) -> Vec<u8>>,
     links: Links,
     /// The packets, to all peers, whose sends have not completed.
     in_flight: usize,
@@ -76,14 +77,15 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    /// `addresses` are the devices' of all ranks.
+    /// `address_of` finds the device of any of the job's `size` ranks.
     pub fn new(
         kind: Transport,
         device: Box<dyn Device>,
         settings: &Settings,
         job_key: &[u8; 32],
         me: Peer,
-        addresses: Vec<Vec<u8>>,
+        size: u32,
+        address_of: impl Fn(Peer) -> Vec<u8> + 'static,
     ) -> Result<Self> {
         let mut waker = Waker::new().or_fail(ErrorClass::Other, "cannot create a timer")?;
         waker.start(device.wait_descriptor());
@@ -96,8 +98,9 @@ impl Fabric {
             pool: Pool::default(),
             me,
             stamp: bytemuck::pod_read_unaligned(&blake3::derive_key("rampion fabric stamp", job_key)[..8]),
-            links: Links::new(addresses.len()),
-            addresses,
+            links: Links::new(size as usize),
+            size,
+            address_of: Box::new(address_of),
             in_flight: 0,
             backlogged: VecDeque::new(),
             reads: VecDeque::new(),
@@ -216,7 +219,7 @@ impl Fabric {
     fn remote(&mut self, peer: Peer) -> Option<Remote> {
         let link = self.links.to(peer);
         if link.remote.is_none() && !link.ended {
-            match self.device.connect(&self.addresses[peer.0 as usize]) {
+            match self.device.connect(&(self.address_of)(peer)) {
                 Ok(remote) => link.remote = Some(remote),
                 Err(reason) => self.lose(peer, &reason),
             }
@@ -329,9 +332,7 @@ impl Fabric {
         let (mut moved, mut marked, mut failures) = (false, Vec::new(), Vec::new());
         self.device.poll(&mut |event| match event {
             Event::Packet(packet) => {
-                let ours = |(label, _): &(Label, _)| {
-                    label.stamp == self.stamp && (label.sender as usize) < self.addresses.len()
-                };
+                let ours = |(label, _): &(Label, _)| label.stamp == self.stamp && label.sender < self.size;
                 let Some((label, bytes)) = Label::split(packet).filter(ours) else { return };
                 let (from, link) = (Peer(label.sender), self.links.to(Peer(label.sender)));
                 if link.receive(label, bytes, sink).is_err() {

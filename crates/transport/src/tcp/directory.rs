@@ -6,7 +6,6 @@ use crate::contract::Peer;
 use rampion_base::{Result, error};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
-use std::rc::Rc;
 
 /// A process, as every job knows it. Of two connections that cross, the one that the lower name dialled is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,11 +55,13 @@ impl Card {
     }
 }
 
+/// Finds the site and the port of a rank of this job.
+pub type Locator = Box<dyn Fn(Peer) -> Option<(Site, u16)>>;
+
 pub struct Directory {
     pub key: Key,
     pub me: Name,
-    /// By rank: the site, which a host's ranks share, and the port.
-    pub ranks: Vec<(Rc<Site>, u16)>,
+    pub ranks: Locator,
     /// Processes of other jobs, numbered after the ranks. One that dialled us has no card until it is added.
     guests: Vec<(Name, Option<Card>)>,
     numbers: HashMap<Name, Peer>,
@@ -71,7 +72,14 @@ impl Directory {
     pub fn new(job_key: &Key, rank: u32, size: u32) -> Self {
         // Cards give this key away, so it must not be the one that the launcher relies on.
         let key = blake3::derive_key("rampion tcp key", job_key);
-        Self { key, me: Name::of(&key, rank), ranks: Vec::new(), guests: Vec::new(), numbers: HashMap::new(), size }
+        Self {
+            key,
+            me: Name::of(&key, rank),
+            ranks: Box::new(|_| None),
+            guests: Vec::new(),
+            numbers: HashMap::new(),
+            size,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -104,8 +112,8 @@ impl Directory {
         if let Some(guest) = peer.0.checked_sub(self.size) {
             return self.guests[guest as usize].1.clone();
         }
-        let (site, port) = self.ranks.get(peer.0 as usize)?;
-        Some(Card { key: self.key, rank: peer.0, port: *port, site: Site::clone(site) })
+        let (site, port) = (self.ranks)(peer)?;
+        Some(Card { key: self.key, rank: peer.0, port, site })
     }
 }
 

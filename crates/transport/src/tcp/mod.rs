@@ -11,6 +11,7 @@ mod site;
 mod socket;
 pub mod wire;
 
+pub use directory::Locator;
 pub use site::{Site, network_stack};
 
 use crate::burst::{Burst, Bursts};
@@ -28,7 +29,6 @@ use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::OwnedFd;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wire::Mark;
@@ -151,7 +151,7 @@ impl Tcp {
     }
 
     /// Says where each of the job's ranks listens.
-    pub fn set_ranks(&mut self, ranks: Vec<(Rc<Site>, u16)>) {
+    pub fn set_ranks(&mut self, ranks: Locator) {
         self.directory.ranks = ranks;
     }
 

@@ -5,6 +5,7 @@ use crate::contract::Appetite;
 use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::rc::Rc;
 
 /// A rank that notes each frame's sender and tag, and each fault.
 struct Rank {
@@ -55,14 +56,15 @@ impl Rank {
     }
 
     fn port(&self) -> u16 {
-        self.tcp.directory.ranks[self.tcp.directory.me.rank as usize].1
+        self.tcp.local_port.unwrap()
     }
 }
 
 fn pair() -> [Rank; 2] {
     let mut ranks = [0, 1].map(|me| Rank::new(1, me, 2));
-    let places: Vec<_> = ranks.iter_mut().map(|rank| (Rc::default(), rank.tcp.listen(false).unwrap())).collect();
-    ranks.iter_mut().for_each(|rank| rank.tcp.set_ranks(places.clone()));
+    let ports = ranks.each_mut().map(|rank| rank.tcp.listen(false).unwrap());
+    let locate = move |rank: Peer| Some((Site::default(), ports[rank.0 as usize]));
+    ranks.iter_mut().for_each(|rank| rank.tcp.set_ranks(Box::new(locate)));
     ranks
 }
 
@@ -83,7 +85,7 @@ fn run(ranks: &mut [Rank], done: impl Fn(&[Rank]) -> bool) {
 
 /// The first rank's view of the second's port.
 fn redirect(ranks: &mut [Rank; 2], port: u16) {
-    ranks[0].tcp.directory.ranks[1].1 = port;
+    ranks[0].tcp.set_ranks(Box::new(move |_| Some((Site::default(), port))));
 }
 
 #[test]
