@@ -5,7 +5,7 @@
 
 enum { TRIALS = 15 };
 
-static int rank, other, count;
+static int rank, other, count, effort;
 static double *data, *room;
 
 static void round_trip(void) {
@@ -30,7 +30,7 @@ static int ascending(const void *left, const void *right) {
 
 /* Prints the median time of a call. */
 static inline void time_calls(const char *name, void (*call)(void)) {
-    int bytes = 8 * count, calls = 40000000 / (bytes + 2000) + 10;
+    int bytes = 8 * count, calls = effort / (bytes + 2000) + 1;
     double trials[TRIALS];
     for (int trial = 0; trial < TRIALS; trial++) {
         MPI_Barrier(MPI_COMM_WORLD);
@@ -42,8 +42,11 @@ static inline void time_calls(const char *name, void (*call)(void)) {
     if (rank == 0) printf("%s/%d %.1f\n", name, bytes, trials[TRIALS / 2] * 1e9);
 }
 
-int main(void) {
+/* The argument is about how many bytes a trial moves. */
+int main(int argc, char **argv) {
     static const int counts[] = {1, 128, 8192, 524288};
+    if (argc != 2) return 2;
+    effort = atoi(argv[1]);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     other = rank ^ 1;

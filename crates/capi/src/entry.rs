@@ -152,6 +152,9 @@ fn raise(held: Held, abi: &'static Abi, function: &str, subject: Subject, error:
         Subject::None => None,
     };
     let _ = rampion_mpi::Process::get(&held).map(|process| process.waive_audit());
+    if crate::calls::rust::is_caught(&error) {
+        return abi.value(Constant::ERR_OTHER) as i32;
+    }
     let message = format!("{function}: {error}");
     let mut code = code.unwrap_or_else(|| codes::record(abi, &held, error.class(), message.clone()));
     match reaction.unwrap_or_else(|| objects::reaction(abi, &held, named)) {

@@ -20,7 +20,7 @@ pub fn header() -> String {
     }
     let mut functions = String::new();
     for prefix in ["", "P"] {
-        for function in &*FUNCTIONS {
+        for function in FUNCTIONS.iter().filter(|function| !function.is("private")) {
             for (name, large) in function.forms() {
                 emit!(functions, "{};", prototype(function, &format!("{prefix}{name}"), large));
             }

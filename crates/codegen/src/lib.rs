@@ -5,10 +5,12 @@
 //! | [`header`] | `mpi.h` |
 //! | [`constants`], [`shims`] | `rampion-capi`: the names of the constants, and one shim a function, for all ABIs |
 //! | [`library`] | each of `libs/*`: its ABI's values and its exported symbols |
+//! | [`bindings`] | the `rampion` crate, when it calls one of those libraries |
 //! | [`fortran`] | `mpif.h`, the modules, the Fortran libraries and `rampion-capi`'s shims for them |
 //!
 //! A fault in a table or a body's signature is a build error, so this crate panics with a message that names it.
 
+mod bindings;
 mod bodies;
 mod constants;
 pub mod fortran;
@@ -17,6 +19,7 @@ mod library;
 mod shims;
 pub mod spec;
 
+pub use bindings::bindings;
 pub use bodies::Bodies;
 pub use constants::constants;
 pub use header::{header, prototype};

@@ -27,6 +27,7 @@ pub mod pack;
 mod partitioned;
 mod picture;
 mod point_to_point;
+mod probe;
 mod process;
 pub mod request;
 mod session;

@@ -99,6 +99,23 @@ impl Win {
         self.window.free()
     }
 
+    /// Frees the window once every rank has called this, and waits for nobody. `farewell` has the same ranks, and
+    /// carries no other call that could be mistaken for this one.
+    pub fn abandon(self: &Rc<Self>, farewell: &Comm) {
+        let (win, engine, call) = (self.clone(), farewell.engine(), farewell.team().call());
+        engine.detach(engine.spawn(async move {
+            let outcome = call.barrier().await.and_then(|()| win.dismiss());
+            outcome.inspect_err(|_| std::mem::forget(win)).map(|()| Status::EMPTY)
+        }));
+    }
+
+    /// Waits until the operations so far on `rank` are complete at the origin, in any kind of epoch.
+    #[inline]
+    pub fn release_buffers(&self, rank: Rank) -> Result {
+        let receipt = rank.below(self.size()).and_then(|rank| self.receipt(rank));
+        receipt.map_or(Ok(()), |receipt| receipt.wait())
+    }
+
     pub fn group(&self) -> Group {
         self.comm.group()
     }

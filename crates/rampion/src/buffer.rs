@@ -1,10 +1,9 @@
 //! What calls take as buffers, and the form in which the core gets them.
 
+use crate::backend::{self, Block, BlockList, Buffer};
 use crate::data::datatype_of;
 use crate::{Data, Result};
 use rampion_base::ensure;
-use rampion_datatype::Buffer;
-use rampion_mpi::collective::{self, Block, BlockList};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -263,7 +262,7 @@ impl<T: Data, C: Cut> BlockList for Spans<'_, T, C> {
     }
 
     #[inline]
-    fn blocks(&self, ranks: usize) -> Result<collective::Blocks> {
+    fn blocks(&self, ranks: usize) -> Result<backend::Blocks> {
         let Self(span @ Span { start, len, .. }, counts, _) = self;
         if C::IS_EVEN {
             ensure!(
@@ -272,12 +271,12 @@ impl<T: Data, C: Cut> BlockList for Spans<'_, T, C> {
                 "a buffer of {len} items cannot be cut into {ranks} equal blocks"
             );
             // SAFETY: the blocks are exactly the borrowed items.
-            return unsafe { collective::Blocks::even(start.cast(), len / ranks.max(1), datatype_of::<T>()?, ranks) };
+            return unsafe { backend::Blocks::even(start.cast(), len / ranks.max(1), datatype_of::<T>()?, ranks) };
         }
         ensure!(counts.len() == ranks, Count, "there are {} counts, but the call needs {ranks}", counts.len());
         ensure!(total(counts) == *len, Count, "the counts add up to {}, but the buffer has {len} items", total(counts));
         let mut next = 0;
-        collective::Blocks::listed(counts.iter().map(|&count| {
+        backend::Blocks::listed(counts.iter().map(|&count| {
             next += count;
             span.part(next - count, count)
         }))

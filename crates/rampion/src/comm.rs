@@ -1,8 +1,8 @@
 //! Communicators.
 
+use crate::backend;
 use crate::guarded::{Guarded, enter};
 use crate::{Group, Result, Scope};
-use rampion_mpi::{self as mpi, SplitType};
 use rampion_os::lock;
 use std::fmt;
 use std::ops::Deref;
@@ -29,17 +29,17 @@ pub struct Comm {
 }
 
 impl Comm {
-    pub(crate) fn new(core: Rc<mpi::Comm>) -> Self {
+    pub(crate) fn new(core: Rc<backend::Comm>) -> Self {
         Self { rank: core.rank(), size: core.size(), endless: Scope::endless(Guarded::new(core)) }
     }
 
     /// Runs `call` under the lock. It must neither own nor run anything of the program's.
     #[inline(always)]
-    pub(crate) fn with<R>(&self, call: impl FnOnce(&Rc<mpi::Comm>) -> Result<R>) -> Result<R> {
+    pub(crate) fn with<R>(&self, call: impl FnOnce(&Rc<backend::Comm>) -> Result<R>) -> Result<R> {
         let held = enter()?;
         let core = self.core.get(&held);
         // After an error, which only some ranks may have had, their records of collectives may differ.
-        call(core).inspect_err(|_| core.process().waive_audit())
+        call(core).inspect_err(|_| backend::waive_audit(core))
     }
 
     /// This process's number, from 0.
@@ -56,7 +56,7 @@ impl Comm {
 
     /// The same ranks, with traffic of their own. A library should make one. It sends no message.
     pub fn dup(&self) -> Result<Self> {
-        self.with(|comm| comm.dup(None).map(Self::new))
+        self.with(|comm| backend::dup(comm).map(Self::new))
     }
 
     /// A communicator of the ranks that pass the same `colour`, in the order of their keys and then of their ranks.
@@ -67,10 +67,10 @@ impl Comm {
 
     /// A communicator of the ranks that share memory with this one.
     pub fn split_by_host(&self) -> Result<Self> {
-        self.with(|comm| comm.split_type(Some(SplitType::Shared), 0, None).map(Self::joined))
+        self.with(|comm| backend::split_by_host(comm).map(Self::joined))
     }
 
-    fn joined(core: Option<Rc<mpi::Comm>>) -> Self {
+    fn joined(core: Option<Rc<backend::Comm>>) -> Self {
         Self::new(core.expect("a rank with a colour gets a communicator"))
     }
 

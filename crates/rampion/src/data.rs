@@ -1,8 +1,9 @@
 //! The types whose values travel as they lie in memory.
 
+use crate::backend::Datatype;
 use crate::{Buf, BufMut, Result};
 use rampion_base::ensure;
-use rampion_datatype::{Datatype, Predefined};
+use rampion_datatype::Predefined;
 use std::alloc;
 use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;

@@ -1,14 +1,14 @@
 //! A file that a communicator's ranks read and write together.
 
+use crate::backend::{self, Datatype, Elements};
 use crate::buffer::Span;
 use crate::data::datatype_of;
 use crate::guarded::{Guarded, enter};
 use crate::{Buf, BufMut, Comm, Data, Request, Result};
-use rampion_datatype::{Datatype, Order, Predefined};
-use rampion_mpi::Type;
+use rampion_datatype::{Order, Predefined};
 use rampion_mpi::file::Company::{Alone, Together};
 use rampion_mpi::file::Direction::{Read, Write};
-use rampion_mpi::file::{self, Datarep, Elements, Mode, Operation, Pointer};
+use rampion_mpi::file::{Mode, Operation, Pointer};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -49,7 +49,7 @@ pub enum FileMode {
 /// });
 /// ```
 pub struct File {
-    core: Guarded<Rc<file::File>>,
+    pub(crate) core: Guarded<Rc<backend::File>>,
     comm: Comm,
 }
 
@@ -60,7 +60,7 @@ impl File {
         let (write, create) = (mode != FileMode::Read, exclusive || mode == FileMode::Create);
         let core = {
             let (held, flags) = (enter()?, Mode { read: true, write, create, exclusive, ..Mode::default() });
-            Guarded::new(file::File::open(&held, comm.core.get(&held), path, flags, None)?)
+            Guarded::new(backend::open_file(&held, comm.core.get(&held), path, flags)?)
         };
         let file = Self { core, comm: comm.clone() };
         if mode == FileMode::Create {
@@ -69,18 +69,18 @@ impl File {
         Ok(file)
     }
 
-    fn with<R>(&self, call: impl FnOnce(&file::File) -> Result<R>) -> Result<R> {
+    fn with<R>(&self, call: impl FnOnce(&backend::File) -> Result<R>) -> Result<R> {
         call(self.core.get(&enter()?))
     }
 
     /// Waits for all ranks to close the file, and reports what went wrong. Dropping a file closes it and does neither.
     pub fn close(self) -> Result {
-        self.with(file::File::close)
+        self.with(backend::File::close)
     }
 
     /// The file's length in bytes.
     pub fn size(&self) -> Result<usize> {
-        self.with(file::File::size)
+        self.with(backend::File::size)
     }
 
     /// Cuts or extends the file to so many bytes. Every rank calls it.
@@ -90,7 +90,7 @@ impl File {
 
     /// Writes this rank's changes to the device.
     pub fn sync(&self) -> Result {
-        self.with(file::File::sync)
+        self.with(backend::File::sync)
     }
 
     /// From now on this rank sees only its own block of a row-major array of `T`, which starts `header` bytes into the
@@ -108,7 +108,7 @@ impl File {
             [shape, block, corner].map(|sizes| sizes.map(|size| size.try_into().unwrap_or(i64::MAX)));
         let item = Datatype::contiguous(T::LAYOUT.size as i64, Datatype::predefined(Predefined::Byte))?;
         let tile = Datatype::subarray(&shape, &block, &corner, Order::C, &item)?;
-        self.with(|file| file.set_view(Some(header), &committed(item), &committed(tile), Datarep::Native, None))
+        self.with(|file| backend::set_view(file, header, item, tile))
     }
 
     fn access<T: Data>(&self, operation: Operation, span: Span<T>) -> Result<usize> {
@@ -171,13 +171,7 @@ fn whole_items<T: Data>(bytes: usize) -> usize {
     bytes.checked_div(T::LAYOUT.size).unwrap_or(0)
 }
 
-fn committed(datatype: Datatype) -> Rc<Type> {
-    let object = Type::new(datatype);
-    object.commit();
-    object
-}
-
 fn elements<T: Data>(span: &Span<T>) -> Result<Elements> {
     // SAFETY: these are the span's items, and each caller ends the access within its borrow.
-    unsafe { Elements::new(span.start.cast(), span.len, committed(datatype_of::<T>()?.clone())) }
+    unsafe { backend::elements(span.start.cast(), span.len, datatype_of::<T>()?) }
 }

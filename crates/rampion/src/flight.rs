@@ -1,15 +1,17 @@
 //! An operation that is under way, together with the buffers that it uses.
 //!
-//! The buffers are freed with the last reference to their flight. So whoever gives up a reference to one that is still
+//! The buffers are freed with the last tether to their flight. So whoever gives up a tether to one that is still
 //! running must know that its request, its scope or the progress thread has another. Leaking one is harmless.
 
 use crate::Result;
-use rampion_engine::Engine;
+use crate::backend::{self, Engine};
+use rampion_mpi::Status;
 use rampion_mpi::request::State;
-use rampion_mpi::{self as mpi, Status};
-use rampion_os::lock::Held;
-use std::cell::{RefCell, UnsafeCell};
+use rampion_os::lock::{self, Held};
+use std::cell::{RefCell, RefMut, UnsafeCell};
 use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::rc::Rc;
 use std::task::Waker;
 
 /// A flight's buffers, when their type does not matter.
@@ -19,16 +21,15 @@ impl<T: Send> Cargo for T {}
 
 pub type AnyFlight<'env> = Flight<dyn Cargo + 'env>;
 
-/// Dropping one runs the program's code, so it must not happen under the lock.
 pub struct Flight<C: ?Sized> {
+    /// Taken under the lock once it is done, and never dropped otherwise.
+    running: RefCell<ManuallyDrop<Option<backend::Request>>>,
     log: RefCell<Log>,
     /// Nobody touches it from the start of the operation until it has landed.
-    pub cargo: UnsafeCell<C>,
+    cargo: UnsafeCell<C>,
 }
 
 pub struct Log {
-    /// Taken under the lock once it is done, and never dropped otherwise.
-    running: ManuallyDrop<Option<(mpi::Request, &'static Engine)>>,
     pub outcome: Result<Status>,
     pub waker: Option<Waker>,
     /// Whether the progress thread has the flight.
@@ -37,45 +38,90 @@ pub struct Log {
     pub is_collected: bool,
 }
 
-// SAFETY: the log is reached only with a `Held`. The cargo is reached only by the one `Request`, and by the last drop.
-unsafe impl<C: Send + ?Sized> Send for Flight<C> {}
-// SAFETY: as for `Send`.
-unsafe impl<C: Send + ?Sized> Sync for Flight<C> {}
+/// A reference to a flight. Dropping one takes the lock, so it must not be dropped under the lock.
+///
+/// The lock guards the count, because an atomic one would wait for the store that has just sent a message to land.
+pub struct Tether<'env>(ManuallyDrop<Rc<AnyFlight<'env>>>);
 
-impl<C> Flight<C> {
+// SAFETY: the count and the cells are reached only with a `Held`, or by the last tether. The cargo, which is `Send`, is
+// reached only by the one `Request`, and by the last drop.
+unsafe impl Send for Tether<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Tether<'_> {}
+
+impl<'env> Tether<'env> {
+    /// A new flight, and where its cargo will stay.
     #[inline]
-    pub fn new(cargo: C) -> Self {
-        let (running, outcome) = (ManuallyDrop::new(None), Ok(Status::EMPTY));
-        let log = Log { running, outcome, waker: None, is_watched: false, is_collected: false };
-        Self { log: RefCell::new(log), cargo: UnsafeCell::new(cargo) }
+    pub fn new<C: Send + 'env>(cargo: C) -> (Self, *mut C) {
+        let log = RefCell::new(Log { outcome: Ok(Status::EMPTY), waker: None, is_watched: false, is_collected: false });
+        let flight = Rc::new(Flight { running: RefCell::default(), log, cargo: UnsafeCell::new(cargo) });
+        let cargo = flight.cargo.get();
+        (Self(ManuallyDrop::new(flight)), cargo)
+    }
+
+    #[inline]
+    pub fn share(&self, _: &Held) -> Self {
+        Self(self.0.clone())
+    }
+
+    #[inline]
+    pub fn is_last(&self, _: &Held) -> bool {
+        Rc::strong_count(&self.0) == 1
+    }
+}
+
+impl<'env> Deref for Tether<'env> {
+    type Target = AnyFlight<'env>;
+
+    #[inline(always)]
+    fn deref(&self) -> &AnyFlight<'env> {
+        &self.0
+    }
+}
+
+impl Drop for Tether<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // The last one drops the program's values, so it lets go of the lock first.
+        let _held = Some(lock::hold()).filter(|held| !self.is_last(held));
+        // SAFETY: the reference is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.0) };
     }
 }
 
 impl<C: ?Sized> Flight<C> {
     #[inline]
-    pub fn log<'a>(&'a self, _: &'a Held) -> std::cell::RefMut<'a, Log> {
+    pub fn log<'a>(&'a self, _: &'a Held) -> RefMut<'a, Log> {
         self.log.borrow_mut()
     }
 
     #[inline]
-    pub fn take_off(&self, held: &Held, request: mpi::Request, engine: &'static Engine) {
-        *self.log(held).running = Some((request, engine));
+    pub fn take_off(&self, _: &Held, request: backend::Request) {
+        **self.running.borrow_mut() = Some(request);
     }
 
     /// Whether the operation is over. Makes no progress.
     #[inline]
     pub fn has_landed(&self, held: &Held) -> bool {
-        let log = &mut *self.log(held);
-        if let Some((request, _)) = log.running.take_if(|(request, _)| request.state() != State::Pending) {
-            log.outcome = request.finish().into_result();
+        // A thread that is cancelling the operation may have let go of the lock.
+        let Ok(mut running) = self.running.try_borrow_mut() else { return false };
+        let Some(request) = running.as_mut() else { return true };
+        if request.state() == State::Pending {
+            return false;
         }
-        log.running.is_none()
+        let outcome = &mut self.log(held).outcome;
+        if request.retire(|status| *outcome = Ok(Status { ..*status })) {
+            **running = None;
+        } else if let Some(request) = running.take() {
+            *outcome = request.finish().into_result();
+        }
+        true
     }
 
     /// The engine, while the operation is not over.
     #[inline]
     pub fn pending_on(&self, held: &Held) -> Option<&'static Engine> {
-        if self.has_landed(held) { None } else { self.log(held).running.as_ref().map(|&(_, engine)| engine) }
+        if self.has_landed(held) { None } else { Some(backend::engine(held)) }
     }
 
     #[inline]
@@ -88,9 +134,10 @@ impl<C: ?Sized> Flight<C> {
 
     /// Asks a send or receive that nothing has matched to end.
     pub fn cancel(&self, held: &Held) {
-        if let Some((request, _)) = &*self.log(held).running {
+        if let Some(request) = &**self.running.borrow() {
             // An operation that cannot be cancelled runs to its end.
             let _ = request.cancel();
+            backend::engine(held).stir();
         }
     }
 }

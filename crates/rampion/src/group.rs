@@ -1,9 +1,8 @@
 //! Ordered sets of processes.
 
-use crate::Result;
 use crate::address::{narrow, rank};
 use crate::guarded::Guarded;
-use rampion_mpi as mpi;
+use crate::{Result, backend};
 use rampion_os::lock;
 
 /// An ordered set of processes. Working with one sends no message.
@@ -15,7 +14,7 @@ use rampion_os::lock;
 ///     Ok(())
 /// });
 /// ```
-pub struct Group(pub(crate) Guarded<mpi::Group>);
+pub struct Group(pub(crate) Guarded<backend::Group>);
 
 impl Group {
     /// The number of members.
@@ -30,35 +29,35 @@ impl Group {
 
     /// The members with these ranks, in this order.
     pub fn include(&self, ranks: &[usize]) -> Result<Self> {
-        self.choose(ranks, mpi::Group::include)
+        self.choose(ranks, backend::Group::include)
     }
 
     /// All but the members with these ranks.
     pub fn exclude(&self, ranks: &[usize]) -> Result<Self> {
-        self.choose(ranks, mpi::Group::exclude)
+        self.choose(ranks, backend::Group::exclude)
     }
 
-    fn choose(&self, ranks: &[usize], how: fn(&mpi::Group, &[i32]) -> Result<mpi::Group>) -> Result<Self> {
+    fn choose(&self, ranks: &[usize], how: fn(&backend::Group, &[i32]) -> Result<backend::Group>) -> Result<Self> {
         let ranks: Vec<_> = ranks.iter().copied().map(narrow).collect();
         how(self.0.get(&lock::hold()), &ranks).map(Guarded::new).map(Self)
     }
 
     /// These members, and then the rest of `other`'s.
     pub fn union(&self, other: &Self) -> Self {
-        self.combine(other, mpi::Group::union)
+        self.combine(other, backend::Group::union)
     }
 
     /// The members that are also in `other`.
     pub fn intersection(&self, other: &Self) -> Self {
-        self.combine(other, mpi::Group::intersection)
+        self.combine(other, backend::Group::intersection)
     }
 
     /// The members that are not in `other`.
     pub fn difference(&self, other: &Self) -> Self {
-        self.combine(other, mpi::Group::difference)
+        self.combine(other, backend::Group::difference)
     }
 
-    fn combine(&self, other: &Self, how: fn(&mpi::Group, &mpi::Group) -> mpi::Group) -> Self {
+    fn combine(&self, other: &Self, how: fn(&backend::Group, &backend::Group) -> backend::Group) -> Self {
         let held = lock::hold();
         Self(Guarded::new(how(self.0.get(&held), other.0.get(&held))))
     }

@@ -20,10 +20,12 @@
 //! | overlap them with work, or await them | [`Scope`], [`Request`] |
 //! | arrange ranks | [`Group`], [`Grid`], [`Comm::graph`] |
 //! | reach into other ranks, or share a file | [`Window`], [`File`] |
+//! | share MPI with a C library | the `shared` features, which add the module `raw` |
 //!
 //! Any thread may use any value at any time, as under `MPI_THREAD_MULTIPLE`.
 
 // Invariants:
+// - All that has state in MPI is reached through `backend`: the core itself, or its likeness over the shared library.
 // - The core's objects are used, cloned and dropped only under the process lock. `Guarded` sees to that.
 // - The lock is not reentrant, so none of the program's code runs under it: no trait method, closure, waker or `Drop`.
 // - The core gets the address of a buffer only for a blocking call that borrows it, or for a `Flight` that owns it.
@@ -31,6 +33,7 @@
 #![warn(missing_docs)]
 
 mod address;
+mod backend;
 mod buffer;
 mod collective;
 mod comm;
@@ -45,6 +48,8 @@ mod object;
 pub mod op;
 mod point_to_point;
 mod progress;
+#[cfg(feature = "shared")]
+pub mod raw;
 mod request;
 mod scope;
 mod shared_vec;

@@ -17,13 +17,14 @@
 //! });
 //! ```
 
+use crate::backend::{self, Datatype, Reducer};
 use crate::data::datatype_of;
 use crate::world::or_abort;
 use crate::{Data, Integer, Number, Result};
-use rampion_datatype::{Datatype, Operator, Reducer};
+use rampion_datatype::Operator;
 use rampion_os::lock;
 use sealed::{Reduces, Token};
-use std::rc::Rc;
+use std::ptr;
 
 /// A way to combine two values of `T`: one of this module's, or a closure.
 pub trait Op<T>: Reduces<T> + Send + Sync {}
@@ -110,22 +111,23 @@ impl<T: Data, F: Fn(T, T) -> T> Reduces<T> for F {
 
 /// The reducer does not own the closure, which would then be dropped under the lock.
 fn calling<T: Data, F: Fn(T, T) -> T>(combine: &F, commutative: bool) -> Result<Reducer> {
-    unsafe fn apply<T: Data, F: Fn(T, T) -> T>(combine: *const (), left: *const u8, right: *mut u8, count: usize) {
+    unsafe extern "C" fn apply<T: Data, F: Fn(T, T) -> T>(
+        combine: *const (),
+        left: *const u8,
+        right: *mut u8,
+        count: usize,
+    ) {
         let (left, right) = (left.cast::<T>(), right.cast::<T>());
         // SAFETY: the caller passes a live `F` and two arrays of `count` values. They may be less aligned than `T`.
-        unsafe {
+        let each = || unsafe {
             let combine = &*combine.cast::<F>();
             for index in 0..count {
                 let (left, right) = (left.add(index), right.add(index));
                 right.write_unaligned(combine(left.read_unaligned(), right.read_unaligned()));
             }
-        }
+        };
+        lock::unlocked(|| or_abort("a reduction's closure", each));
     }
-    let apply: unsafe fn(*const (), *const u8, *mut u8, usize) = apply::<T, F>;
-    let combine = std::ptr::from_ref(combine).cast();
-    let function = move |left, right, count| {
-        // SAFETY: the closure outlives the collective, and the core passes operands in `T`'s layout.
-        lock::unlocked(|| or_abort("a reduction's closure", || unsafe { apply(combine, left, right, count) }));
-    };
-    Ok(Reducer::user(datatype_of::<T>()?, commutative, Rc::new(function)))
+    // SAFETY: the closure outlives the collective, and the datatype is `T`'s.
+    unsafe { backend::reducer_calling(datatype_of::<T>()?, commutative, apply::<T, F>, ptr::from_ref(combine).cast()) }
 }

@@ -1,15 +1,11 @@
 //! Sends, receives and probes.
 
+use crate::backend::{self, Block, Buffer, Message};
 use crate::buffer::Span;
 use crate::data::{count_of, zeroed, zeroed_vec};
 use crate::{Buf, BufMut, Comm, Data, Dest, Envelope, Request, Result, Scope, Source, Status, Tag};
 use rampion_base::ensure;
-use rampion_engine::Engine;
-use rampion_mpi::collective::Block;
-use rampion_mpi::request::{Activity, Completion, State};
-use rampion_mpi::{self as mpi, Message, SendMode};
-use std::cell::Cell;
-use std::rc::Rc;
+use rampion_mpi::{self as mpi, SendMode};
 
 /// Messages between two ranks.
 ///
@@ -81,7 +77,7 @@ impl Comm {
             let request = self.start((Vec::new(), Status::default()), |(values, _), runway| {
                 runway.with(|comm| {
                     // Another task may have taken the message meanwhile.
-                    let Some(message) = comm.improbe(source.0, tag.0)? else { return Ok(mpi::Request::done()) };
+                    let Some(message) = comm.improbe(source.0, tag.0)? else { return Ok(backend::Request::done()) };
                     is_ours = true;
                     receive_claimed(message, values)
                 })
@@ -136,18 +132,19 @@ impl Comm {
 }
 
 /// Starts to receive a message into a vector of its length. One that fits none is used up, so that its sender goes on.
-fn receive_claimed<T: Data>(message: Message, values: &mut Vec<T>) -> Result<mpi::Request> {
+fn receive_claimed<T: Data>(message: Message, values: &mut Vec<T>) -> Result<backend::Request> {
     let room = count_of::<T>(message.status().bytes).and_then(zeroed_vec).and_then(|room| {
         *values = room;
         Span::of_mut(values).buffer()
     });
-    let request = message.receive(room.clone().unwrap_or(rampion_datatype::Buffer::EMPTY));
+    let request = message.receive(room.clone().unwrap_or(Buffer::EMPTY));
     room.map(|_| request)
 }
 
 /// Messages between two ranks.
 impl<'env> Scope<'env> {
     /// Starts [`Comm::send`].
+    #[inline]
     pub fn isend<B: Buf + Send + 'env>(&self, data: B, dest: impl Into<Dest>, tag: i32) -> Result<Request<B>> {
         self.start_send(data, dest.into(), tag, SendMode::Standard)
     }
@@ -166,6 +163,7 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`Comm::recv`].
+    #[inline]
     pub fn irecv<B: BufMut + Send + 'env>(
         &self,
         room: B,
@@ -183,12 +181,8 @@ impl<'env> Scope<'env> {
     /// Starts [`Comm::probe`]. For `MPI_Iprobe`, see [`Comm::try_probe`].
     pub fn iprobe(&self, source: impl Into<Source>, tag: impl Into<Tag>) -> Result<Request<Envelope>> {
         let (source, tag) = (source.into().0, tag.into().0);
-        let mut request = self.start(Envelope::default(), |_, runway| {
-            runway.with(|comm| {
-                let (engine, pattern) = (comm.engine(), comm.pattern(source, tag)?);
-                Ok(mpi::Request::shared(Rc::new(Probe { engine, pattern, is_cancelled: Cell::new(false) })))
-            })
-        })?;
+        let mut request =
+            self.start(Envelope::default(), |_, runway| runway.with(|comm| comm.probe_later(source, tag)))?;
         request.is_receive = true;
         request.conclude = |envelope, status| {
             *envelope = Envelope::new(status);
@@ -203,42 +197,5 @@ impl<B: Buf> Request<(B, Status)> {
         self.is_receive = true;
         self.conclude = |(_, status), raw| Status::new::<B::Item>(raw).map(|new| *status = new);
         self
-    }
-}
-
-/// A request that is done while a message is waiting.
-struct Probe {
-    engine: &'static Engine,
-    pattern: Option<rampion_engine::Envelope>,
-    is_cancelled: Cell<bool>,
-}
-
-impl Probe {
-    fn look(&self) -> Option<mpi::Status> {
-        match self.pattern {
-            _ if self.is_cancelled.get() => Some(mpi::Status { cancelled: true, ..mpi::Status::EMPTY }),
-            Some(pattern) => self.engine.probe(pattern),
-            None => Some(mpi::FROM_NOBODY),
-        }
-    }
-}
-
-impl Activity for Probe {
-    fn state(&self) -> State {
-        self.look().map_or(State::Pending, |_| State::Done)
-    }
-
-    fn peek(&self) -> Completion {
-        Completion::of(self.look().expect("the lock has been held since the probe was done"))
-    }
-
-    fn finish(&self) -> Completion {
-        self.peek()
-    }
-
-    fn cancel(&self) -> Result {
-        self.is_cancelled.set(true);
-        self.engine.stir();
-        Ok(())
     }
 }

@@ -3,19 +3,18 @@
 //! It starts when first needed. While it has flights it waits in the engine as a blocking call would, so it sleeps on
 //! the rank's doorbell. With none it is parked.
 
-use crate::flight::AnyFlight;
+use crate::backend;
+use crate::flight::Tether;
 use crate::guarded::IS_FINALIZED;
 use crate::world::or_abort;
-use rampion_engine::Engine;
-use rampion_mpi::Process;
 use rampion_os::lock::{self, Held, Locked};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::task::Waker;
 
 struct Watch {
-    flights: RefCell<Vec<Arc<AnyFlight<'static>>>>,
+    flights: RefCell<Vec<Tether<'static>>>,
     is_started: Cell<bool>,
 }
 
@@ -27,24 +26,24 @@ static HAS_WORK: Mutex<bool> = Mutex::new(false);
 static ALARM: Condvar = Condvar::new();
 
 /// Keeps a flight until it has landed, and then calls its waker.
-pub fn watch(held: &Held, engine: &Engine, flight: &Arc<AnyFlight<'static>>) {
+pub fn watch(held: &Held, flight: &Tether<'static>) {
     if std::mem::replace(&mut flight.log(held).is_watched, true) {
         return;
     }
     let watch = WATCH.get(held);
     let mut flights = watch.flights.borrow_mut();
-    flights.push(flight.clone());
+    flights.push(flight.share(held));
     if !watch.is_started.replace(true)
         && let Err(cause) = rampion_os::thread::spawn_unsignalled("rampion-futures", || or_abort("a waker", serve))
     {
-        rampion_mpi::abort(held, 1, &format!("cannot start the thread that wakes futures (see `ulimit -u`): {cause}"));
+        backend::abort(held, 1, &format!("cannot start the thread that wakes futures (see `ulimit -u`): {cause}"));
     }
     if flights.len() == 1 {
         *HAS_WORK.lock().unwrap_or_else(PoisonError::into_inner) = true;
         ALARM.notify_one();
     }
     // The thread may be deep in a sleep that it began for other flights.
-    engine.stir();
+    backend::engine(held).stir();
 }
 
 fn serve() {
@@ -62,10 +61,10 @@ fn serve() {
 }
 
 /// Returns whether there are more flights to wait for.
-fn await_landings(landed: &mut Vec<Arc<AnyFlight<'static>>>, wakers: &mut Vec<Waker>) -> bool {
+fn await_landings(landed: &mut Vec<Tether<'static>>, wakers: &mut Vec<Waker>) -> bool {
     let held = lock::hold();
     let flights = &WATCH.get(&held).flights;
-    Process::get(&held).expect("flights come from a process").engine().wait_until(|| {
+    backend::engine(&held).wait_until(|| {
         let flights = &mut *flights.borrow_mut();
         landed.extend(flights.extract_if(.., |flight| flight.has_landed(&held)));
         !landed.is_empty() || flights.is_empty() || IS_FINALIZED.load(Relaxed)

@@ -1,14 +1,13 @@
 //! Operations that have been started.
 
-use crate::flight::AnyFlight;
+use crate::flight::Tether;
 use crate::guarded::{IS_FINALIZED, enter};
-use crate::{Result, progress};
+use crate::{Result, backend, progress};
 use rampion_base::{ensure, error};
-use rampion_mpi::{self as mpi, Process};
+use rampion_mpi as mpi;
 use rampion_os::lock::{self, Held};
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
@@ -44,7 +43,7 @@ use std::task::{Context, Poll};
 /// ```
 pub struct Request<T> {
     /// Gone once the buffers have been given back. It is not really `'static` unless `T` is.
-    flight: Option<Arc<AnyFlight<'static>>>,
+    flight: Option<Tether<'static>>,
     /// Points into the flight's cargo.
     buffers: *mut Option<T>,
     /// Records the status among the buffers.
@@ -63,17 +62,18 @@ impl<T> Request<T> {
     /// `buffers` points into the flight's cargo, the rest of which is `'static`. Either a scope that they outlive has
     /// the flight, and `is_scoped` says so, or they are `'static` too.
     #[inline]
-    pub(crate) unsafe fn new(flight: Arc<AnyFlight<'_>>, buffers: *mut Option<T>, is_scoped: bool) -> Self {
+    pub(crate) unsafe fn new(flight: Tether<'_>, buffers: *mut Option<T>, is_scoped: bool) -> Self {
         // SAFETY: the request, which cannot outlive `T`, passes the flight on only if `T` is `'static`.
-        let flight = unsafe { std::mem::transmute::<Arc<AnyFlight<'_>>, Arc<AnyFlight<'static>>>(flight) };
+        let flight = unsafe { std::mem::transmute::<Tether<'_>, Tether<'static>>(flight) };
         Self { flight: Some(flight), buffers, conclude: |_, _| Ok(()), is_scoped, is_receive: false }
     }
 
-    fn flight(&self) -> Result<&Arc<AnyFlight<'static>>> {
+    fn flight(&self) -> Result<&Tether<'static>> {
         self.flight.as_ref().ok_or_else(|| error!(Request, "the request has already given its result"))
     }
 
     /// Blocks until the operation is done.
+    #[inline]
     pub fn wait(mut self) -> Result<T> {
         let held = enter()?;
         self.flight()?.wait(&held);
@@ -102,7 +102,7 @@ impl<T> Request<T> {
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<(usize, T)> {
         ensure!(!requests.is_empty(), Request, "there are no requests to wait for");
         let held = enter()?;
-        let engine = Process::get(&held)?.engine();
+        let engine = backend::engine(&held);
         let is_done = |request: &Self| request.flight.as_ref().is_none_or(|flight| flight.has_landed(&held));
         engine.flush();
         let index = engine.wait_for(|| requests.iter().position(is_done));
@@ -139,7 +139,7 @@ impl<T: Send + 'static> Future for Request<T> {
             engine.progress();
             if !flight.has_landed(&held) {
                 std::mem::swap(&mut flight.log(&held).waker, &mut waker);
-                progress::watch(&held, engine, flight);
+                progress::watch(&held, flight);
                 return Poll::Pending;
             }
         }
@@ -148,14 +148,15 @@ impl<T: Send + 'static> Future for Request<T> {
 }
 
 impl<T> Drop for Request<T> {
+    #[inline]
     fn drop(&mut self) {
         let Some(flight) = self.flight.take().filter(|_| !self.is_scoped) else { return };
         let held = lock::hold();
         if self.is_receive && !IS_FINALIZED.load(Relaxed) {
             flight.cancel(&held);
         }
-        if let Some(engine) = flight.pending_on(&held) {
-            progress::watch(&held, engine, &flight);
+        if !flight.has_landed(&held) {
+            progress::watch(&held, &flight);
         }
     }
 }

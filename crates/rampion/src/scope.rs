@@ -1,14 +1,13 @@
 //! Starting operations, and seeing that none outlives what it borrows.
 
-use crate::flight::{AnyFlight, Flight};
+use crate::flight::{AnyFlight, Tether};
 use crate::guarded::{Guarded, IS_FINALIZED, enter};
 use crate::world::PANIC_STATUS;
-use crate::{Comm, Error, Request, Result};
-use rampion_mpi as mpi;
+use crate::{Comm, Error, Request, Result, backend};
 use rampion_os::lock::{self, Held};
+use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Starts operations on buffers that live for `'env`. Each gives a [`Request`].
@@ -16,12 +15,12 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A [`Comm`] is itself a `Scope<'static>`, which takes buffers that are owned. [`Comm::scope`] makes one that takes
 /// borrowed buffers too.
 pub struct Scope<'env> {
-    pub(crate) core: Guarded<Rc<mpi::Comm>>,
+    pub(crate) core: Guarded<Rc<backend::Comm>>,
     /// `None` only where `'env` is `'static`. It is emptied before it is dropped.
     flights: Option<Guarded<RefCell<Flights<'env>>>>,
 }
 
-type Flights<'env> = Vec<Arc<AnyFlight<'env>>>;
+type Flights<'env> = SmallVec<[Tether<'env>; 4]>;
 
 impl Comm {
     /// Runs `body`, and then waits for every operation that it started in the scope.
@@ -73,7 +72,7 @@ impl Comm {
 }
 
 impl Scope<'static> {
-    pub(crate) fn endless(core: Guarded<Rc<mpi::Comm>>) -> Self {
+    pub(crate) fn endless(core: Guarded<Rc<backend::Comm>>) -> Self {
         Self { core, flights: None }
     }
 }
@@ -102,12 +101,11 @@ impl<'env> Scope<'env> {
         op: O,
         begin: impl FnOnce(&mut T, &O, Runway<'_>) -> Result,
     ) -> Result<Request<T>> {
-        let flight = Arc::new(Flight::new((Some(buffers), op)));
+        let (flight, cargo) = Tether::new((Some(buffers), op));
         // This comes first, so that no failure can leave an operation that the scope does not know of.
         if let Some(flights) = &self.flights {
-            drop(enlist(flights, flight.clone()));
+            enlist(flights, &flight);
         }
-        let cargo = flight.cargo.get();
         // SAFETY: nothing else looks at the cargo yet, and it stays where it is as long as the flight.
         let (slot, op) = unsafe { (&raw mut (*cargo).0, &(*cargo).1) };
         // SAFETY: as above.
@@ -129,9 +127,9 @@ impl<'env> Scope<'env> {
             flights.iter().for_each(|flight| flight.cancel(&held));
         }
         // The operation may never end, and the memory that it uses cannot be given back before it has.
-        let is_hopeless = std::thread::panicking() && should_cancel || IS_FINALIZED.load(Relaxed);
+        let is_hopeless = should_cancel && std::thread::panicking() || IS_FINALIZED.load(Relaxed);
         if is_hopeless && !flights.iter().all(|flight| flight.has_landed(&held)) {
-            rampion_mpi::abort(&held, PANIC_STATUS, "a scope with operations under way panicked, or outlived MPI");
+            backend::abort(&held, PANIC_STATUS, "a scope with operations under way panicked, or outlived MPI");
         }
         flights.iter().for_each(|flight| flight.wait(&held));
         flights.iter().find_map(|flight| unseen_error(flight, &held)).map_or(Ok(()), Err)
@@ -143,20 +141,27 @@ fn unseen_error(flight: &AnyFlight<'_>, held: &Held) -> Option<Error> {
     log.outcome.as_ref().err().filter(|_| !log.is_collected).cloned()
 }
 
-/// Adds a flight. Rather than grow a long list, it gives back the flights that are over and have nothing to report.
+/// Adds a flight. Rather than grow a long list, it drops the flights that are over and have nothing to report.
 #[inline]
-fn enlist<'env>(flights: &Guarded<RefCell<Flights<'env>>>, flight: Arc<AnyFlight<'env>>) -> Flights<'env> {
+fn enlist<'env>(flights: &Guarded<RefCell<Flights<'env>>>, flight: &Tether<'env>) {
+    // Declared before the lock, so that they are dropped after it.
+    let _spent;
     let held = lock::hold();
-    let (mut flights, mut spent) = (flights.get(&held).borrow_mut(), Vec::new());
-    if flights.len() == flights.capacity() && flights.len() >= FEWEST_TO_PRUNE {
-        // One that another thread is still starting seems to have landed, but that thread has a reference.
-        spent.extend(flights.extract_if(.., |flight| {
-            Arc::strong_count(flight) == 1 && flight.has_landed(&held) && unseen_error(flight, &held).is_none()
-        }));
-        let left = flights.len();
-        flights.reserve(left);
+    let flights = &mut *flights.get(&held).borrow_mut();
+    if flights.len() >= FEWEST_TO_PRUNE && flights.len() == flights.capacity() {
+        _spent = prune(flights, &held);
     }
-    flights.push(flight);
+    flights.push(flight.share(&held));
+}
+
+#[cold]
+fn prune<'env>(flights: &mut Flights<'env>, held: &Held) -> Flights<'env> {
+    // One that another thread is still starting seems to have landed, but that thread has a tether.
+    let is_spent =
+        |flight: &Tether| flight.is_last(held) && flight.has_landed(held) && unseen_error(flight, held).is_none();
+    let spent;
+    (spent, *flights) = std::mem::take(flights).into_iter().partition(is_spent);
+    flights.reserve(flights.len());
     spent
 }
 
@@ -169,23 +174,23 @@ impl Drop for Scope<'_> {
 
 /// The right to start one flight's operation.
 pub(crate) struct Runway<'a> {
-    comm: &'a Guarded<Rc<mpi::Comm>>,
+    comm: &'a Guarded<Rc<backend::Comm>>,
     flight: &'a AnyFlight<'a>,
 }
 
 impl Runway<'_> {
     /// Runs `call` under the lock. It must neither own nor run anything of the program's.
     #[inline]
-    pub fn with(self, call: impl FnOnce(&Rc<mpi::Comm>) -> Result<mpi::Request>) -> Result {
+    pub fn with(self, call: impl FnOnce(&Rc<backend::Comm>) -> Result<backend::Request>) -> Result {
         let comm = self.comm;
         self.under_lock(|held| call(comm.get(held)))
     }
 
     /// The same, for an operation on another kind of object.
     #[inline]
-    pub fn under_lock(self, call: impl FnOnce(&Held) -> Result<mpi::Request>) -> Result {
+    pub fn under_lock(self, call: impl FnOnce(&Held) -> Result<backend::Request>) -> Result {
         let held = enter()?;
-        self.flight.take_off(&held, call(&held)?, self.comm.get(&held).engine());
+        self.flight.take_off(&held, call(&held)?);
         Ok(())
     }
 }

@@ -2,8 +2,7 @@
 
 use crate::data::zeroed;
 use crate::guarded::enter;
-use crate::{Buf, BufMut, Data, Result};
-use rampion_mpi::Process;
+use crate::{Buf, BufMut, Data, Result, backend};
 use rampion_os::lock;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -42,10 +41,7 @@ impl<T: Data> SharedVec<T> {
     /// `len` items, each made from its index.
     pub fn from_fn(len: usize, mut item: impl FnMut(usize) -> T) -> Result<Self> {
         const { assert!(align_of::<T>() <= 64, "the memory is aligned to 64 bytes") };
-        let start = {
-            let held = enter()?;
-            Process::get(&held)?.alloc_mem(len.saturating_mul(size_of::<T>()), None)?
-        };
+        let start = backend::allocate(&enter()?, len.saturating_mul(size_of::<T>()))?;
         let start = NonNull::new(start.cast::<T>()).expect("an allocation has an address");
         // Should `item` panic, this frees the memory without reading it.
         let vector = Self(NonNull::slice_from_raw_parts(start, len));
@@ -59,7 +55,7 @@ impl<T: Data> Drop for SharedVec<T> {
     fn drop(&mut self) {
         let held = lock::hold();
         // SAFETY: an operation borrows or owns its buffer, so none uses this one.
-        let freed = Process::get(&held).and_then(|process| unsafe { process.free_mem(self.0.as_ptr().cast()) });
+        let freed = unsafe { backend::free(&held, self.0.as_ptr().cast()) };
         debug_assert_eq!(freed, Ok(()));
     }
 }

@@ -1,7 +1,7 @@
 //! Communicators whose ranks have neighbours.
 
 use crate::address::{narrow, rank};
-use crate::{Comm, Result};
+use crate::{Comm, Result, backend};
 use rampion_base::{ensure, error};
 use rampion_mpi::topology::{Cartesian, Dimension, DistributedGraph, Link, dims_create};
 use std::ops::Deref;
@@ -52,7 +52,7 @@ impl Comm {
     pub fn graph(&self, sources: &[usize], dests: &[usize]) -> Result<Self> {
         let links = |ranks: &[usize]| ranks.iter().map(|&rank| Link { rank, weight: 1 }).collect();
         let graph = DistributedGraph { sources: links(sources), destinations: links(dests), weighted: false };
-        self.with(|comm| comm.dist_graph_create_adjacent(graph, None).map(Self::new))
+        self.with(|comm| backend::graph(comm, graph).map(Self::new))
     }
 }
 
@@ -87,10 +87,9 @@ impl<const N: usize> Grid<N> {
     pub fn sub<const M: usize>(&self, keep: [bool; N]) -> Result<Grid<M>> {
         let kept = keep.iter().filter(|&&keep| keep).count();
         ensure!(kept == M, Dims, "keep marks {kept} dimensions, but the new grid has {M}");
-        self.with(|comm| {
-            let part = comm.cart_sub(&keep)?;
-            Ok(Grid { cartesian: part.cartesian()?.clone(), comm: Comm::new(part) })
-        })
+        let kept = self.cartesian.dimensions().iter().zip(keep).filter_map(|(&axis, keep)| keep.then_some(axis));
+        let cartesian = Cartesian::new(kept.collect())?;
+        Ok(Grid { cartesian, comm: self.with(|comm| comm.cart_sub(&keep).map(Comm::new))? })
     }
 }
 

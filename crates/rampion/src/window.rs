@@ -1,6 +1,7 @@
 //! One-sided communication.
 
 use crate::address::rank;
+use crate::backend::{self, Block, Buffer, Site, Win};
 use crate::buffer::Span;
 use crate::data::{datatype_of, zeroed};
 use crate::guarded::{Guarded, IS_FINALIZED, enter};
@@ -8,10 +9,8 @@ use crate::op::Builtin;
 use crate::world::or_abort;
 use crate::{Buf, BufMut, Comm, Data, Integer, Number, Result};
 use rampion_base::error;
-use rampion_datatype::{Buffer, Operator};
-use rampion_mpi::collective::Block;
-use rampion_mpi::window::{LockKind, Site, Win};
-use rampion_mpi::{self as mpi, Status};
+use rampion_datatype::Operator;
+use rampion_mpi::window::LockKind;
 use rampion_os::lock::{self, Held};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -36,9 +35,9 @@ use std::sync::atomic::Ordering::Relaxed;
 /// });
 /// ```
 pub struct Window<T: Data> {
-    win: Guarded<Rc<Win>>,
+    pub(crate) win: Guarded<Rc<Win>>,
     /// Carries only the barrier before the memory is freed, so that no other call can be mistaken for that.
-    farewell: Guarded<Rc<mpi::Comm>>,
+    farewell: Guarded<Rc<backend::Comm>>,
     rank: usize,
     len: usize,
     items: PhantomData<T>,
@@ -50,10 +49,10 @@ impl<T: Data> Window<T> {
         const { assert!(align_of::<T>() <= 64, "the memory is aligned to 64 bytes") };
         let bytes = len.saturating_mul(size_of::<T>());
         let window = comm.with(|comm| {
-            let (farewell, win) = (comm.bare_dup()?, Win::allocate(comm, bytes, size_of::<T>() as isize, None)?);
+            let (farewell, win) = (comm.bare_dup()?, backend::window(comm, bytes, size_of::<T>())?);
             if bytes > 0 {
                 // SAFETY: the part has so many bytes, and no rank uses it before the barrier below.
-                unsafe { win.own_part().base.write_bytes(0, bytes) };
+                unsafe { backend::base_of(&win).write_bytes(0, bytes) };
             }
             let (win, farewell) = (Guarded::new(win), Guarded::new(farewell));
             Ok(Self { win, farewell, rank: comm.rank(), len, items: PhantomData })
@@ -63,7 +62,7 @@ impl<T: Data> Window<T> {
 
     /// Runs `body` on this rank's own items, while all other ranks are locked out of them.
     pub fn local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let (start, len) = (self.win.get(&lock::hold()).own_part().base.cast::<T>(), self.len);
+        let (start, len) = (backend::base_of(self.win.get(&lock::hold())).cast::<T>(), self.len);
         self.lock(self.rank, |_| {
             // SAFETY: the items are aligned and any bytes are valid. Other ranks reach them only under a lock, which
             // this one excludes, or between fences, which need this rank and so this borrow of the window.
@@ -78,7 +77,11 @@ impl<T: Data> Window<T> {
 
     /// An epoch on `target`, which no other rank has meanwhile.
     pub fn lock<'env, R>(&'env mut self, target: usize, body: impl FnOnce(&Epoch<'env, T>) -> Result<R>) -> Result<R> {
-        self.epoch(|win| win.lock(checked(win, target)?, LockKind::Exclusive, true), body, |win| win.unlock(target))
+        self.epoch(
+            |win| win.lock(backend::target(win, target)?, LockKind::Exclusive, true),
+            body,
+            |win| win.unlock(target),
+        )
     }
 
     /// An epoch on `target`, which other ranks may share.
@@ -87,7 +90,11 @@ impl<T: Data> Window<T> {
         target: usize,
         body: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.epoch(|win| win.lock(checked(win, target)?, LockKind::Shared, true), body, |win| win.unlock(target))
+        self.epoch(
+            |win| win.lock(backend::target(win, target)?, LockKind::Shared, true),
+            body,
+            |win| win.unlock(target),
+        )
     }
 
     /// An epoch on all ranks, which other ranks may share.
@@ -109,20 +116,10 @@ impl<T: Data> Window<T> {
             let win = self.win.get(&held);
             // Even if closing fails, no buffer may be given back while it is in use.
             let borrowers = epoch.borrowers.get(&held).take().into_iter();
-            borrowers.fold(close(win), |closed, target| closed.and(free_buffers(win, target)))
+            borrowers.fold(close(win), |closed, target| closed.and(win.release_buffers(rank(target))))
         };
         result.and_then(|value| closed.map(|()| value))
     }
-}
-
-fn checked(win: &Win, target: usize) -> Result<usize> {
-    win.target(rank(target)).map(|_| target)
-}
-
-/// Waits until the operations so far on `target` are complete at the origin.
-#[inline]
-fn free_buffers(win: &Win, target: usize) -> Result {
-    win.receipt(target).map_or(Ok(()), |receipt| receipt.wait())
 }
 
 impl<T: Data> Drop for Window<T> {
@@ -133,11 +130,7 @@ impl<T: Data> Drop for Window<T> {
             // Every rank has finished, and the server that would have to be told makes no more progress.
             return std::mem::forget(win);
         }
-        let (engine, call) = (farewell.engine(), farewell.team().call());
-        engine.detach(engine.spawn(async move {
-            let outcome = call.barrier().await.and_then(|()| win.dismiss());
-            outcome.inspect_err(|_| std::mem::forget(win)).map(|()| Status::EMPTY)
-        }));
+        win.abandon(farewell);
     }
 }
 
@@ -184,9 +177,9 @@ impl<'env, T: Data> Epoch<'env, T> {
         let held: Held = enter()?;
         let win = self.win.get(&held);
         let outcome =
-            call(win, Site { rank: checked(win, target)?, displacement, count, datatype: datatype_of::<T>()? });
+            call(win, Site { rank: backend::target(win, target)?, displacement, count, datatype: datatype_of::<T>()? });
         match until {
-            Until::Return => outcome.and(free_buffers(win, target)),
+            Until::Return => outcome.and(win.release_buffers(rank(target))),
             Until::EpochEnds => {
                 self.borrowers.get(&held).borrow_mut().insert(target);
                 outcome
@@ -224,7 +217,7 @@ impl<'env, T: Data> Epoch<'env, T> {
     pub fn flush(&self, target: usize) -> Result {
         let held = enter()?;
         let win = self.win.get(&held);
-        win.flush(checked(win, target)?)
+        win.flush(backend::target(win, target)?)
     }
 }
 

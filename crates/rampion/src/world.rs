@@ -1,8 +1,7 @@
 //! Starting and ending MPI.
 
 use crate::guarded::{IS_FINALIZED, enter};
-use crate::{Comm, Result};
-use rampion_mpi::{ThreadLevel, World};
+use crate::{Comm, Result, backend};
 use rampion_os::lock;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -52,16 +51,15 @@ pub(crate) fn or_abort<T>(culprit: &str, body: impl FnOnce() -> T) -> T {
 /// ```
 pub fn init() -> Result<Comm> {
     let held = enter()?;
-    Ok(Comm::new(World::init(&held, ThreadLevel::Multiple)?.everyone().clone()))
+    Ok(Comm::new(backend::init(&held)?))
 }
 
 /// Waits for all ranks to get here, and leaves the job. Any later communication is an error.
 pub fn finalize() -> Result {
     let held = enter()?;
-    let world = World::get(&held)?;
-    world.finalize()?;
+    backend::finalize(&held)?;
     IS_FINALIZED.store(true, Relaxed);
-    world.everyone().engine().stir();
+    backend::engine(&held).stir();
     Ok(())
 }
 
@@ -69,10 +67,10 @@ pub fn finalize() -> Result {
 pub fn abort(status: i32, message: &str) -> ! {
     // There is nowhere to report a failure of this.
     let _ = std::io::stdout().flush();
-    rampion_mpi::abort(&lock::hold(), status, message)
+    backend::abort(&lock::hold(), status, message)
 }
 
 /// The name by which the job knows this host.
 pub fn host_name() -> String {
-    rampion_mpi::processor_name(&lock::hold())
+    backend::processor_name(&lock::hold())
 }

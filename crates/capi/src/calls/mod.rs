@@ -34,6 +34,8 @@ pub mod point_to_point;
 
 pub mod requests;
 
+pub mod rust;
+
 pub mod topologies;
 
 pub mod sessions;

@@ -1,10 +1,10 @@
 //! The collectives that only move data.
 
 use crate::address::rank;
+use crate::backend::{Blocking, Nonblocking};
 use crate::buffer::{Span, Spans};
 use crate::data::zeroed_vec;
 use crate::{Blocks, BlocksMut, Buf, BufMut, Comm, Data, Request, Result, Scope, Uneven};
-use rampion_mpi::collective::{Blocking, Nonblocking};
 
 /// Collectives that move data. Pass an [`Uneven`] where blocks differ in length.
 ///

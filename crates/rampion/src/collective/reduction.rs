@@ -1,14 +1,13 @@
 //! The collectives that combine data.
 
 use crate::address::rank;
+use crate::backend::{self, Block, BlockList, Blocking, Form, Nonblocking, Reducer};
 use crate::buffer::{InPlace, Span, Spans};
 use crate::data::zeroed;
 use crate::op::sealed::Token;
 use crate::op::{Max, Min, Op};
 use crate::{Blocks, Buf, BufMut, Comm, Data, Request, Result, Scope};
 use rampion_base::ensure;
-use rampion_datatype::Reducer;
-use rampion_mpi::collective::{Block, BlockList, Blocking, Form, Nonblocking};
 use std::rc::Rc;
 
 const TOKEN: Token = Token(());
@@ -184,14 +183,14 @@ impl<'env> Scope<'env> {
 }
 
 fn reduce_scatter<F: Form>(
-    comm: &Rc<rampion_mpi::Comm>,
+    comm: &Rc<backend::Comm>,
     form: F,
     data: &impl BlockList,
     room: &impl Block,
     reducer: Reducer,
 ) -> Result<F::Output> {
     let (data, room) = (data.blocks(comm.size())?, room.buffer()?);
-    let (due, len) = (data.block(comm.rank()).len(), room.len());
+    let (due, len) = (backend::block_len(&data, comm.rank()), room.len());
     ensure!(due == len, Count, "this rank's block has {due} bytes, but its room has {len}");
-    comm.reduce_scatter(form, data, false, room, reducer)
+    backend::reduce_scatter(comm, form, data, room, reducer)
 }

@@ -1,6 +1,6 @@
 use crate::{Particle, particle, refused};
 use rampion::op::{self, BitXor, Max, Product, Sum};
-use rampion::{ErrorClass, Uneven};
+use rampion::{Any, ErrorClass, Uneven};
 
 #[test]
 fn data_moves() {
@@ -114,6 +114,39 @@ fn ranks_are_arranged() {
         let (all, odd) = (world.group(), world.group().include(&[3, 1])?);
         assert_eq!(all.translate(&[0, 1, 3], &odd)?, [None, Some(1), Some(0)]);
         assert_eq!([all.difference(&odd).size(), odd.union(&all).size(), all.intersection(&odd).size()], [2, 4, 2]);
+        Ok(())
+    });
+}
+
+/// The address of an empty slice of bytes is that of `MPI_IN_PLACE`.
+#[test]
+fn buffers_may_be_empty() {
+    rampion::test(2, |world| {
+        let (nothing, mut room) = (Vec::<u8>::new(), Vec::new());
+        world.sendrecv(&nothing, 1 - world.rank(), &mut room, Any, 0)?;
+        world.bcast(&mut room, 0)?;
+        world.allreduce(&nothing, &mut room, Sum)?;
+        world.reduce_scatter(&nothing, &mut room, Sum)?;
+        world.alltoall(&nothing, &mut room)?;
+        assert_eq!(world.allgather_objects(&())?, [(), ()]);
+
+        let mut mine = vec![Particle::default(); 2 * world.rank()];
+        let data = Uneven::new([particle(world.rank()), particle(5)], [0, 2]);
+        world.reduce_scatter(&data, &mut mine, |left, _| left)?;
+        assert_eq!(mine, [particle(0), particle(5)][..2 * world.rank()]);
+        Ok(())
+    });
+}
+
+#[test]
+fn neighbours_need_not_be_mutual_and_colours_may_be_large() {
+    rampion::test(3, |world| {
+        let rank = world.rank();
+        let (sources, dests): (&[_], &[_]) = if rank == 0 { (&[1, 2], &[]) } else { (&[], &[0]) };
+        let (star, mut heard) = (world.graph(sources, dests)?, Uneven::zeroed(sources.to_vec())?);
+        star.neighbour_allgather(&vec![rank; rank], &mut heard)?;
+        assert_eq!(heard.data, [1, 2, 2][..if rank == 0 { 3 } else { 0 }]);
+        assert_eq!(world.split((rank / 2) << 40, 0)?.size(), [2, 2, 1][rank]);
         Ok(())
     });
 }

@@ -5,6 +5,8 @@ mod ending;
 mod messages;
 mod requests;
 mod storage;
+#[cfg(feature = "shared")]
+mod with_c;
 
 use rampion::{Data, ErrorClass, Result};
 use std::fmt::Debug;

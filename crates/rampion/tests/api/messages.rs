@@ -28,6 +28,10 @@ fn bad_messages_and_arguments_are_errors() {
         refused(world.send(&1, 1, 0), ErrorClass::Rank, "dest is 1");
         refused(world.send(&1, 1 << 32, 0), ErrorClass::Rank, "has ranks 0 to 0");
         refused(world.send(&1, 0, -1), ErrorClass::Tag, "tag is -1");
+        // Each of these is `MPI_ANY_TAG` in some ABI.
+        [-1, -2]
+            .into_iter()
+            .for_each(|tag| refused(world.try_probe(0, tag), ErrorClass::Tag, &format!("tag is {tag}")));
         (0..3).try_for_each(|_| world.send(&[1u8; 5], 0, 0))?;
         refused(world.recv(&mut [0u8; 4], 0, 0), ErrorClass::Truncate, "sent 5 bytes");
         refused(world.recv(&mut [0u16; 4], 0, 0), ErrorClass::Type, "whole number of u16");

@@ -1,5 +1,6 @@
 use crate::refused;
 use rampion::{Any, Error, ErrorClass, Outcome, Request, SharedVec};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -141,5 +142,31 @@ fn the_first_to_finish_is_found() {
         assert_eq!(requests.remove(0).cancel()?.map(|(value, _)| value), Some(8));
         refused(Request::wait_any(&mut requests), ErrorClass::Request, "no requests");
         Ok(())
+    });
+}
+
+#[test]
+fn the_thread_behind_pending_futures_sleeps() {
+    fn is_asleep() -> bool {
+        let stats = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("stat"));
+        stats.flat_map(std::fs::read_to_string).any(|stat| stat.contains("(rampion-futures) S"))
+    }
+
+    rampion::test(1, |world| {
+        let (mut receive, mut probe) = (world.irecv(0, 0, 0)?, world.iprobe(0, 1)?);
+        let mut context = Context::from_waker(Waker::noop());
+        assert!(Pin::new(&mut receive).poll(&mut context).is_pending());
+        assert!(Pin::new(&mut probe).poll(&mut context).is_pending());
+        // A thread that spins or yields is never seen asleep, let alone ten times running.
+        let look = |_| {
+            std::thread::sleep(Duration::from_millis(2));
+            is_asleep()
+        };
+        assert!((0..5000).any(|_| (0..10).all(look)));
+        (0..2).try_for_each(|tag| world.send(&7, 0, tag))?;
+        on_tokio(async {
+            assert_eq!((receive.await?.0, probe.await?.bytes), (7, 4));
+            Ok(())
+        })
     });
 }
