@@ -26,4 +26,4 @@ eventually() {
 }
 
 # Leaves out what changes from run to run.
-steady() { sed -E "s|at /[^ ]*/|at |; s/for [0-9]+ s\b/for N s/; s/ on $(uname -n)\b/ on HOST/; s/^job [0-9]+/job N/"; }
+steady() { sed -E "s|at /[^ ]*/|at |; s/for [0-9]+ s\b/for N s/; s|$PWD/||; s/ on $(uname -n)\b/ on HOST/; s/: $(uname -n) has/: HOST has/; s/^job [0-9]+/job N/"; }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -71,6 +72,19 @@ static void late_signal(void) {
     signal(SIGUSR1, on_signal);
     if (fork() == 0) await_go(), kill(parent, SIGUSR1), _exit(0);
     thread(signalled), take(left);
+}
+
+/* The thread is inside MPI, and the kernel holds it there until the pipe has a writer. */
+static void *opening(void *unused) {
+    MPI_File file;
+    if (!MPI_File_open(MPI_COMM_SELF, "pipe", MPI_MODE_RDONLY, MPI_INFO_NULL, &file)) MPI_File_close(&file);
+    return give(right), unused;
+}
+static void slow_file(void) {
+    if (rank > 0) return relay();
+    mkfifo("pipe", 0600);
+    if (fork() == 0) await_go(), fclose(fopen("pipe", "w")), _exit(0);
+    thread(opening), take(left);
 }
 
 static void server(void) {
@@ -158,6 +172,34 @@ static void bad_rank(void) { if (rank == 0) give(9); else take(0); }
 static void too_long(void) { if (rank == 0) MPI_Send(out, 2, MPI_INT, 1, 0, WORLD); else take(0); }
 static void early_exit(void) { if (rank == 1) exit(3); else take(1); }
 static void aborted(void) { if (rank == 1) MPI_Abort(WORLD, 4); else take(1); }
+static void crash(void) { if (rank == 1) raise(SIGKILL); else take(1); }
+static void late_call(void) { MPI_Finalize(), give(0); }
+static void bad_count(void) { MPI_Send(out, -1, MPI_INT, 0, 0, WORLD); }
+static void null_comm(void) { MPI_Barrier(MPI_COMM_NULL); }
+static void bad_operation(void) { MPI_Allreduce(out, in, 1, MPI_DOUBLE, MPI_BAND, WORLD); }
+static void no_buffer(void) { MPI_Bsend(out, 1, MPI_INT, 0, 0, WORLD); }
+static void no_topology(void) { MPI_Cart_shift(WORLD, 0, 1, &left, &right); }
+
+static void uncommitted(void) {
+    MPI_Datatype pair;
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    MPI_Send(out, 1, pair, 0, 0, WORLD);
+}
+
+static void put(int is_fenced) {
+    MPI_Win win;
+    MPI_Win_create(in, 16, 4, MPI_INFO_NULL, WORLD, &win);
+    if (is_fenced) MPI_Win_fence(0, win);
+    MPI_Put(out, 2, MPI_INT, 0, 3 * is_fenced, 2, MPI_INT, win);
+}
+static void no_epoch(void) { put(0); }
+static void past_window(void) { put(1); }
+
+static void no_file(void) {
+    MPI_File file;
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    MPI_File_open(WORLD, "absent.dat", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+}
 
 /* Every byte that is received into fresh memory decides a branch. */
 static void fresh_memory(void) {
@@ -183,9 +225,11 @@ static void overrun(void) {
 #define ACT(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } acts[] = {
     ACT(ring), ACT(tags), ACT(sends), ACT(threads), ACT(absent), ACT(listeners),
-    ACT(slow), ACT(late_thread), ACT(late_signal), ACT(server), ACT(client), ACT(stopped), ACT(delayed),
+    ACT(slow), ACT(late_thread), ACT(late_signal), ACT(slow_file), ACT(server), ACT(client), ACT(stopped), ACT(delayed),
     ACT(calls), ACT(operations), ACT(roots), ACT(roots_then_barrier), ACT(sizes), ACT(extra), ACT(freed), ACT(lawful),
     ACT(bad_rank), ACT(too_long), ACT(early_exit), ACT(aborted), ACT(fresh_memory), ACT(overrun),
+    ACT(crash), ACT(late_call), ACT(bad_count), ACT(null_comm), ACT(bad_operation), ACT(no_buffer), ACT(no_topology),
+    ACT(uncommitted), ACT(no_epoch), ACT(past_window), ACT(no_file),
 };
 
 int main(int argc, char **argv) {

@@ -26,7 +26,7 @@ use agent::Agent;
 pub use agent::Connection;
 pub use hosts::HostMap;
 use pmi::Pmi;
-use protocol::{Identity, Request};
+use protocol::{Identity, Reply, Request};
 use table::{Draft, Entry, Group, Table};
 
 /// How long a spawner has to report why a child was lost, and to end this process.
@@ -174,6 +174,24 @@ impl Job {
         let (hosts, pmi) = (self.hosts(), self.pmi()?);
         (pmi.ignores_deaths() && hosts.count() > 1 && hosts.local_index(self.rank()) == 0)
             .then(|| hosts.rank_at((hosts.host_of(self.rank()) + 1) % hosts.count(), 0))
+    }
+
+    /// The memory in which this rank is to record a profile, if it can have any.
+    pub fn profile_record(&self) -> Option<OwnedFd> {
+        // A process that a rank started inherits the setting, and is no part of the profile.
+        if std::env::var_os(settings::JOB_VARIABLE).is_none() {
+            self.notice("RAMPION_PROFILE is ignored: a profile needs Rampion's mpiexec");
+        }
+        let request = Request::Record { ranks: self.size(), has_timeline: settings::get().trace };
+        self.agent()?.connection().ask(&request).ok()?.1
+    }
+
+    /// The source line of the MPI call that this thread is in, as in "at solver.c:19", if the agent can find it.
+    pub fn locate_call(&self) -> Option<String> {
+        match self.agent()?.connection().ask(&Request::Locate(rampion_os::stack::callers())).ok()?.0 {
+            Reply::Located(place) => place,
+            _ => None,
+        }
     }
 
     /// Sends a request if there is an agent to take it.

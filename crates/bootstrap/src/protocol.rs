@@ -139,6 +139,13 @@ pub enum Request {
         job: u32,
         round: u32,
     },
+    /// Asks for the memory of a profile, which comes with `Done` unless the job was spawned.
+    Record {
+        ranks: u32,
+        has_timeline: bool,
+    },
+    /// Asks where the program made the call that these frames are in.
+    Locate(Vec<u64>),
 }
 
 /// From an agent to its rank.
@@ -157,6 +164,8 @@ pub enum Reply {
     Question(u32),
     Placed(Result<Placed, String>),
     Done,
+    /// As in "at solver.c:19".
+    Located(Option<String>),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -158,7 +158,11 @@ fn raise(held: Held, abi: &'static Abi, function: &str, subject: Subject, error:
     let message = format!("{function}: {error}");
     let mut code = code.unwrap_or_else(|| codes::record(abi, &held, error.class(), message.clone()));
     match reaction.unwrap_or_else(|| objects::reaction(abi, &held, named)) {
-        Reaction::Abort => rampion_mpi::abort(&held, codes::class_of(abi, &held, code).unwrap_or(1), &message),
+        Reaction::Abort => {
+            let place = rampion_mpi::Process::get(&held).ok().and_then(|process| process.job().locate_call());
+            let place = place.map(|place| format!("\n  The call is {place}.")).unwrap_or_default();
+            rampion_mpi::abort(&held, codes::class_of(abi, &held, code).unwrap_or(1), &(message + &place))
+        }
         Reaction::Return => {}
         Reaction::Call(handler, kind, id) => {
             drop(held);

@@ -55,8 +55,11 @@ pub struct Incoming {
     pub length: usize,
 }
 
+/// Set in a link's credit while there is a profile. The credit then looks negative, so every send leaves the fast path.
+pub const METERED: usize = 1 << (usize::BITS - 1);
+
 pub struct Link {
-    /// Bytes that may still be sent unasked.
+    /// Bytes that may still be sent unasked, and perhaps [`METERED`].
     pub credit: usize,
     /// Credit to give back, which goes in batches.
     pub owed: usize,
@@ -84,8 +87,8 @@ impl Links {
     #[inline(never)]
     fn open(&mut self, index: usize) -> &mut Link {
         self.0.resize_with(self.0.len().max(index + 1), || None);
-        let link =
-            Link { credit: CREDIT, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default(), slow_to_read: 0 };
+        let credit = if rampion_profile::is_on() { CREDIT | METERED } else { CREDIT };
+        let link = Link { credit, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default(), slow_to_read: 0 };
         self.0[index].insert(Box::new(link))
     }
 }

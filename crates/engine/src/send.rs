@@ -4,7 +4,7 @@ use crate::direct;
 use crate::envelope::{Envelope, Mode};
 use crate::exchange::Exchange;
 use crate::frame::{EAGER_LIMIT, Kind, NETWORK_EAGER_LIMIT, Offer, charge};
-use crate::link::{Link, Outgoing, Payload};
+use crate::link::{Link, METERED, Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
 use rampion_transport::{Cursor, Handle, Header, Peer, Place, SHORT, Sent, Term, Transports};
@@ -68,10 +68,11 @@ impl Exchange {
         stamp: u32,
     ) -> Option<Id> {
         let (link, len) = (self.links.to(to), data.len());
-        let needs_protocol = mode != Mode::Standard || len > EAGER_LIMIT || link.credit < charge(len);
+        let lacks_credit = link.credit.cast_signed() < charge(len).cast_signed();
+        let needs_protocol = mode != Mode::Standard || len > EAGER_LIMIT || lacks_credit;
         if needs_protocol || (len >= direct::SHORTEST && direct::lend(transports.neighbours(), to, data).is_some()) {
             std::hint::cold_path();
-            return self.send_in_turn(transports, to, envelope, data.clone(), mode);
+            return self.send_in_turn(transports, to, envelope, data.clone(), mode, stamp);
         }
         link.credit -= charge(len);
         let (header, mut cursor) = (Kind::Message.header(envelope, stamp), Cursor::default());
@@ -105,7 +106,16 @@ impl Exchange {
         envelope: Envelope,
         data: Buffer,
         mode: Mode,
+        stamp: u32,
     ) -> Option<Id> {
+        if self.links.to(to).credit & METERED != 0 {
+            // Once it has been counted, it goes just as it would have.
+            rampion_profile::note_message(to.0, envelope.context, data.len());
+            self.links.to(to).credit &= !METERED;
+            let id = self.send_longer(transports, to, envelope, data, mode, stamp);
+            self.links.to(to).credit |= METERED;
+            return id;
+        }
         if data.len() <= EAGER_LIMIT && self.links.to(to).credit < charge(data.len()) {
             // A rank that only sends has not seen the credit that came back.
             transports.poll(self);
@@ -196,7 +206,7 @@ impl Exchange {
         let (neighbours, data) = (transports.neighbours(), &self.operations[id].buffer);
         let (length, place) = (data.len(), direct::lend(neighbours, to, data));
         let credit = &mut self.links.to(to).credit;
-        let kind = match (mode, *credit >= charge(length), place) {
+        let kind = match (mode, *credit & !METERED >= charge(length), place) {
             _ if exposure.is_some() => Kind::Offer,
             (Mode::Standard, true, _) if length <= NETWORK_EAGER_LIMIT && neighbours.find(to).is_none() => {
                 Kind::Message

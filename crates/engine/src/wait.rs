@@ -3,6 +3,7 @@
 use crate::stall::Stalled;
 use crate::{Engine, State};
 use rampion_os::lock;
+use rampion_profile::note_idle;
 use rampion_transport::{Neighbours, News};
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
@@ -13,6 +14,8 @@ use std::time::{Duration, Instant};
 const LOOKS_BEFORE_POLLING: u32 = 1024;
 /// Some tens of microseconds.
 const POLLS_BEFORE_YIELDING: u32 = 4096;
+/// About what reading the clock for a profile costs.
+const POLLS_PER_TIMING: u32 = 8;
 /// Long enough that waking adds a few percent to a wait at most.
 const TIME_BEFORE_SLEEPING: Duration = Duration::from_millis(2);
 const TIME_PER_TURN: Duration = Duration::from_micros(500);
@@ -32,6 +35,8 @@ struct Lull<'a> {
 /// Notices when the core is shared with a process that does not yield back. Each yield to it costs a whole time slice,
 /// whereas a sleeper that is woken goes first.
 pub struct Pace {
+    /// How much a wait polls before it comes to [`Engine::rest`].
+    polls: Cell<u32>,
     /// How long a wait goes on yielding. A yield that takes half of this is slow.
     patience: Duration,
     slow_yields: Cell<u8>,
@@ -45,7 +50,8 @@ impl Pace {
         // Among many ranks that take turns, a long yield is normal, and waking sleepers would cost far more.
         let turns = if neighbours.crowded() { neighbours.count() as u32 } else { 0 };
         let patience = TIME_BEFORE_SLEEPING.max(TIME_PER_TURN * turns);
-        Self { patience, slow_yields: Cell::new(0), shunning_until: Cell::new(None) }
+        let polls = Cell::new(if neighbours.crowded() { 0 } else { POLLS_BEFORE_YIELDING });
+        Self { polls, patience, slow_yields: Cell::new(0), shunning_until: Cell::new(None) }
     }
 
     fn should_yield(&self, since: Instant, now: Instant) -> bool {
@@ -120,6 +126,7 @@ impl Engine {
         if self.neighbours.crowded() {
             lock::unlocked(std::thread::yield_now);
         }
+        note_idle(true);
     }
 
     #[inline(always)]
@@ -164,7 +171,7 @@ impl Engine {
                 self.sleep(armed, &mut lull);
             } else if self.progress() {
                 lull = Lull::default();
-            } else if lull.polls < POLLS_BEFORE_YIELDING && !self.neighbours.crowded() && !lock::wanted() {
+            } else if lull.polls < self.pace.polls.get() && !lock::wanted() {
                 lull.polls += self.state.borrow().transports.poll_cost();
             } else {
                 armed = self.rest(&mut lull);
@@ -172,13 +179,30 @@ impl Engine {
         }
     }
 
+    /// Has every poll that finds nothing come to `rest`, where a profile times it.
+    pub fn time_waits(&self) {
+        self.pace.polls.set(0);
+    }
+
+    /// Notes a poll that found nothing, and returns whether a wait that was not being timed would poll again.
+    #[cold]
+    fn time_poll(&self, lull: &mut Lull) -> bool {
+        note_idle(lull.polls > 0);
+        lull.polls = lull.polls.saturating_add(POLLS_PER_TIMING + self.state.borrow().transports.poll_cost());
+        lull.polls < POLLS_BEFORE_YIELDING && !self.neighbours.crowded() && !lock::wanted()
+    }
+
     /// Yields, or if the lull has been long, arms the bell for a sleep.
     #[inline(never)]
     fn rest(&self, lull: &mut Lull) -> Option<Arming> {
+        if rampion_profile::is_on() && self.time_poll(lull) {
+            return None;
+        }
         let now = Instant::now();
         if self.pace.should_yield(*lull.yielding_since.get_or_insert(now), now) {
             lock::unlocked(std::thread::yield_now);
             self.pace.note_yield(now.elapsed());
+            note_idle(true);
             return None;
         }
         self.withdraw_loans();
@@ -208,6 +232,7 @@ impl Engine {
             self.sleepers.set(self.sleepers.get() + 1);
             lock::unlocked(|| bell.sleep(arming.armed, lull.last_sleep));
             self.sleepers.set(self.sleepers.get() - 1);
+            note_idle(true);
         }
         self.disarm();
     }

@@ -22,6 +22,7 @@ mod message;
 mod options;
 mod placement;
 mod process;
+mod profile;
 mod supervisor;
 
 use std::ffi::OsString;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rampion_bootstrap::HostMap;
 use rampion_bootstrap::protocol::{Order, Placed};
 use rampion_bootstrap::table::Entry;
+use rampion_profile::Account;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -96,6 +97,11 @@ pub enum Up {
     },
     Failed(Failure),
     Found(Finding),
+    /// What a process of the first job recorded, once it has gone.
+    Profiled {
+        rank: u32,
+        account: Box<Account>,
+    },
     LostPeer {
         reporter: RankId,
         peer: u32,

@@ -29,6 +29,7 @@ mod picture;
 mod point_to_point;
 mod probe;
 mod process;
+mod profile;
 pub mod request;
 mod session;
 pub mod topology;

@@ -41,20 +41,23 @@ static PROCESS: Locked<Cell<Option<&'static Process>>> = unsafe { Locked::new(Ce
 impl Process {
     /// Counts one more user. The first joins the job.
     pub fn enter(held: &Held) -> Result<&'static Self> {
+        let origin = rampion_profile::clock();
         let process = match PROCESS.get(held).get() {
             Some(process) if process.users.get() > 0 => process,
             Some(process) => {
                 process.job.resume();
                 process.engine.rejoin();
+                rampion_profile::set_running(true);
                 process
             }
             None => Self::join()?,
         };
-        // Only a session can be a second user.
-        if PROCESS.get(held).replace(Some(process)).is_some() {
-            process.waive_audit();
-        }
         process.users.set(process.users.get() + 1);
+        match PROCESS.get(held).replace(Some(process)) {
+            None => process.start_profile(origin),
+            // Only a session can be a second user.
+            Some(_) => process.waive_audit(),
+        }
         Ok(process)
     }
 
@@ -102,6 +105,7 @@ impl Process {
             self.engine.await_guests(&self.job);
             self.engine.leave();
             self.job.finalize();
+            rampion_profile::set_running(false);
         }
     }
 

@@ -3,12 +3,15 @@
 //! It is biased to the first thread that takes it, which enters and leaves with plain loads and stores. Any other
 //! thread takes a mutex, raises `shared`, and forces a barrier on the owner's core, so that either it sees the owner
 //! inside or the owner sees `shared`. An owner that has had the mutex to itself for a while gets its bias back.
+//!
+//! While there is an [`Observer`], nobody has the bias. So it hears of every call, and the biased path never asks for it.
 
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
@@ -37,6 +40,25 @@ static LOCK: Lock = Lock {
     mutex: RawMutex::INIT,
 };
 
+/// Hears a thread `enter` before it asks for the lock, and `leave` before it lets go. The two also bracket [`unlocked`],
+/// so a call that steps out has entered more often than it has left until it is over.
+pub struct Observer {
+    pub enter: fn(),
+    pub leave: fn(),
+}
+
+static OBSERVER: OnceLock<Observer> = OnceLock::new();
+
+/// Sets the process's one observer. It lets go of the lock for a moment, and what the observer hears meanwhile is noise.
+pub fn observe(observer: Observer) {
+    unlocked(|| {
+        take_mutex(this_thread());
+        let _held = Held(PhantomData);
+        OBSERVER.get_or_init(|| observer);
+        LOCK.shared.store(true, Relaxed);
+    });
+}
+
 /// Proof that this thread holds the lock, until it is dropped.
 pub struct Held(PhantomData<*mut ()>);
 
@@ -56,6 +78,11 @@ pub fn current_call() -> &'static str {
     if is_held_here() { CALL.0.get() } else { "" }
 }
 
+/// Runs `inside` if this thread holds the lock.
+pub fn if_held<R>(inside: impl FnOnce(&Held) -> R) -> Option<R> {
+    is_held_here().then(|| inside(&std::mem::ManuallyDrop::new(Held(PhantomData))))
+}
+
 fn is_held_here() -> bool {
     let me = this_thread();
     LOCK.holder.load(Relaxed) == me || (LOCK.owner.load(Relaxed) == me && LOCK.owner_inside.load(Relaxed))
@@ -64,10 +91,16 @@ fn is_held_here() -> bool {
 /// Takes the lock. It is not reentrant: call out through [`unlocked`].
 #[inline(always)]
 pub fn hold() -> Held {
-    hold_if_biased().unwrap_or_else(|| {
-        take_mutex(this_thread());
-        Held(PhantomData)
-    })
+    hold_for(|| "")
+}
+
+/// As [`hold`], for a call whose name only an observer needs. The name costs the biased path nothing.
+#[inline(always)]
+pub fn hold_for(name: fn() -> &'static str) -> Held {
+    match hold_if_biased() {
+        Some(held) => held,
+        None => hold_unbiased(name),
+    }
 }
 
 /// Takes the lock if that costs this thread only plain loads and stores.
@@ -86,6 +119,15 @@ pub fn hold_if_biased() -> Option<Held> {
 }
 
 #[cold]
+#[inline(never)]
+fn hold_unbiased(name: fn() -> &'static str) -> Held {
+    OBSERVER.get().inspect(|observer| (observer.enter)());
+    take_mutex(this_thread());
+    let held = Held(PhantomData);
+    OBSERVER.get().inspect(|_| held.name_call(name()));
+    held
+}
+
 fn take_mutex(me: usize) {
     if !LOCK.mutex.try_lock() {
         LOCK.waiting.fetch_add(1, Relaxed);
@@ -98,7 +140,7 @@ fn take_mutex(me: usize) {
     if LOCK.owner.load(Relaxed) == me {
         let streak = LOCK.owner_streak.load(Relaxed).wrapping_add(1);
         LOCK.owner_streak.store(streak, Relaxed);
-        if streak == ENTRIES_TO_REGAIN_BIAS + 1 && can_force_barrier() {
+        if streak == ENTRIES_TO_REGAIN_BIAS + 1 && OBSERVER.get().is_none() && can_force_barrier() {
             LOCK.shared.store(false, Relaxed);
         }
     } else {
@@ -139,6 +181,7 @@ impl Drop for Held {
 
 #[cold]
 fn release_mutex() {
+    OBSERVER.get().inspect(|observer| (observer.leave)());
     LOCK.holder.store(0, Relaxed);
     // SAFETY: `holder` is set only by the thread that has the mutex and is inside, and a `Held` stays on its thread.
     unsafe { LOCK.mutex.unlock() };
@@ -151,10 +194,12 @@ pub fn unlocked<R>(outside: impl FnOnce() -> R) -> R {
         fn drop(&mut self) {
             let held = hold();
             held.name_call(self.0);
+            OBSERVER.get().inspect(|observer| (observer.leave)());
             std::mem::forget(held);
         }
     }
     let _retake = is_held_here().then(|| {
+        OBSERVER.get().inspect(|observer| (observer.enter)());
         let held = Held(PhantomData);
         Retake(CALL.get(&held).get())
     });

@@ -1,7 +1,7 @@
 //! Communicators.
 
 use crate::backend;
-use crate::guarded::{Guarded, enter};
+use crate::guarded::{Guarded, enter, enter_for, method_of};
 use crate::{Group, Result, Scope};
 use rampion_os::lock;
 use std::fmt;
@@ -35,8 +35,8 @@ impl Comm {
 
     /// Runs `call` under the lock. It must neither own nor run anything of the program's.
     #[inline(always)]
-    pub(crate) fn with<R>(&self, call: impl FnOnce(&Rc<backend::Comm>) -> Result<R>) -> Result<R> {
-        let held = enter()?;
+    pub(crate) fn with<R, F: FnOnce(&Rc<backend::Comm>) -> Result<R>>(&self, call: F) -> Result<R> {
+        let held = enter_for(method_of::<F>)?;
         let core = self.core.get(&held);
         // After an error, which only some ranks may have had, their records of collectives may differ.
         call(core).inspect_err(|_| backend::waive_audit(core))

@@ -3,7 +3,7 @@
 use crate::backend::{self, Datatype, Elements};
 use crate::buffer::Span;
 use crate::data::datatype_of;
-use crate::guarded::{Guarded, enter};
+use crate::guarded::{Guarded, enter, enter_for};
 use crate::{Buf, BufMut, Comm, Data, Request, Result};
 use rampion_datatype::{Order, Predefined};
 use rampion_mpi::file::Company::{Alone, Together};
@@ -70,7 +70,7 @@ impl File {
     }
 
     fn with<R>(&self, call: impl FnOnce(&backend::File) -> Result<R>) -> Result<R> {
-        call(self.core.get(&enter()?))
+        call(self.core.get(&enter_for(|| "File")?))
     }
 
     /// Waits for all ranks to close the file, and reports what went wrong. Dropping a file closes it and does neither.

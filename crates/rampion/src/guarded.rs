@@ -12,8 +12,27 @@ pub static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 /// Takes the lock, for a call that needs MPI to be running.
 #[inline(always)]
 pub fn enter() -> Result<Held> {
-    let held = lock::hold();
+    enter_for(|| "other calls")
+}
+
+/// The same, for a call that has its own name in a profile.
+#[inline(always)]
+pub fn enter_for(name: fn() -> &'static str) -> Result<Held> {
+    let held = lock::hold_for(name);
     if IS_FINALIZED.load(Relaxed) { Err(too_late()) } else { Ok(held) }
+}
+
+/// The name of the method in which a closure was written, from one such as `a::B<T>::send<U>::{{closure}}`.
+pub fn method_of<Closure>() -> &'static str {
+    let (mut depth, mut method) = (0, "");
+    for word in std::any::type_name::<Closure>().split_inclusive(['<', '>', ':']) {
+        let name = word.trim_end_matches(['<', '>', ':']);
+        if depth == 0 && name.starts_with(char::is_alphabetic) {
+            method = name;
+        }
+        depth += i32::from(word.ends_with('<')) - i32::from(word.ends_with('>') && !word.ends_with("->"));
+    }
+    method
 }
 
 #[cold]
@@ -54,5 +73,23 @@ impl<T> Drop for Guarded<T> {
         let _held = lock::hold();
         // SAFETY: the value is not used again.
         unsafe { ManuallyDrop::drop(&mut self.0) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    fn name<F>(_: F) -> &'static str {
+        super::method_of::<F>()
+    }
+
+    impl<T> super::Guarded<T> {
+        fn allreduce<U>() -> &'static str {
+            name(|| ())
+        }
+    }
+
+    #[test]
+    fn a_closure_is_named_for_its_method() {
+        assert_eq!(super::Guarded::<Vec<u8>>::allreduce::<fn(u8) -> Option<u8>>(), "allreduce");
     }
 }

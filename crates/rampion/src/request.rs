@@ -1,7 +1,7 @@
 //! Operations that have been started.
 
 use crate::flight::Tether;
-use crate::guarded::{IS_FINALIZED, enter};
+use crate::guarded::{IS_FINALIZED, enter, enter_for};
 use crate::{Result, backend, progress};
 use rampion_base::{ensure, error};
 use rampion_mpi as mpi;
@@ -75,14 +75,14 @@ impl<T> Request<T> {
     /// Blocks until the operation is done.
     #[inline]
     pub fn wait(mut self) -> Result<T> {
-        let held = enter()?;
+        let held = enter_for(|| "wait")?;
         self.flight()?.wait(&held);
         self.collect(held)
     }
 
     /// Makes some progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        let (Ok(flight), Ok(held)) = (self.flight(), enter()) else { return true };
+        let (Ok(flight), Ok(held)) = (self.flight(), enter_for(|| "is_done")) else { return true };
         flight.pending_on(&held).is_none_or(|engine| {
             engine.flush();
             engine.test_for(|| flight.has_landed(&held).then_some(())).is_some()
@@ -101,7 +101,7 @@ impl<T> Request<T> {
     /// Blocks until one of `requests` is done, and removes it. Gives the index that it had, and its result.
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<(usize, T)> {
         ensure!(!requests.is_empty(), Request, "there are no requests to wait for");
-        let held = enter()?;
+        let held = enter_for(|| "wait_any")?;
         let engine = backend::engine(&held);
         let is_done = |request: &Self| request.flight.as_ref().is_none_or(|flight| flight.has_landed(&held));
         engine.flush();

@@ -1,7 +1,7 @@
 //! Starting operations, and seeing that none outlives what it borrows.
 
 use crate::flight::{AnyFlight, Tether};
-use crate::guarded::{Guarded, IS_FINALIZED, enter};
+use crate::guarded::{Guarded, IS_FINALIZED, enter_for};
 use crate::world::PANIC_STATUS;
 use crate::{Comm, Error, Request, Result, backend};
 use rampion_os::lock::{self, Held};
@@ -122,7 +122,7 @@ impl<'env> Scope<'env> {
         if flights.is_empty() {
             return Ok(());
         }
-        let held = lock::hold();
+        let held = lock::hold_for(|| "end of scope");
         if should_cancel {
             flights.iter().for_each(|flight| flight.cancel(&held));
         }
@@ -189,7 +189,7 @@ impl Runway<'_> {
     /// The same, for an operation on another kind of object.
     #[inline]
     pub fn under_lock(self, call: impl FnOnce(&Held) -> Result<backend::Request>) -> Result {
-        let held = enter()?;
+        let held = enter_for(|| "start of request")?;
         self.flight.take_off(&held, call(&held)?);
         Ok(())
     }

@@ -4,7 +4,7 @@ use crate::address::rank;
 use crate::backend::{self, Block, Buffer, Site, Win};
 use crate::buffer::Span;
 use crate::data::{datatype_of, zeroed};
-use crate::guarded::{Guarded, IS_FINALIZED, enter};
+use crate::guarded::{Guarded, IS_FINALIZED, enter_for};
 use crate::op::Builtin;
 use crate::world::or_abort;
 use crate::{Buf, BufMut, Comm, Data, Integer, Number, Result};
@@ -108,11 +108,11 @@ impl<T: Data> Window<T> {
         body: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
         close: impl FnOnce(&Win) -> Result,
     ) -> Result<R> {
-        open(self.win.get(&enter()?))?;
+        open(self.win.get(&enter_for(|| "start of epoch")?))?;
         let epoch = Epoch { win: &self.win, borrowers: Guarded::new(RefCell::default()), marker: PhantomData };
         let result = or_abort("an epoch of a window", || body(&epoch));
         let closed = {
-            let held = lock::hold();
+            let held = lock::hold_for(|| "end of epoch");
             let win = self.win.get(&held);
             // Even if closing fails, no buffer may be given back while it is in use.
             let borrowers = epoch.borrowers.get(&held).take().into_iter();
@@ -174,7 +174,7 @@ impl<'env, T: Data> Epoch<'env, T> {
         call: impl FnOnce(&Win, Site) -> Result,
     ) -> Result {
         let displacement = index.try_into().map_err(|_| error!(RmaRange, "index is {index}, beyond any window"))?;
-        let held: Held = enter()?;
+        let held: Held = enter_for(|| "window access")?;
         let win = self.win.get(&held);
         let outcome =
             call(win, Site { rank: backend::target(win, target)?, displacement, count, datatype: datatype_of::<T>()? });
@@ -215,7 +215,7 @@ impl<'env, T: Data> Epoch<'env, T> {
 
     /// Waits until `target` has the changes so far. It needs an epoch of a lock.
     pub fn flush(&self, target: usize) -> Result {
-        let held = enter()?;
+        let held = enter_for(|| "flush")?;
         let win = self.win.get(&held);
         win.flush(backend::target(win, target)?)
     }

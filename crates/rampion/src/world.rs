@@ -1,6 +1,6 @@
 //! Starting and ending MPI.
 
-use crate::guarded::{IS_FINALIZED, enter};
+use crate::guarded::{IS_FINALIZED, enter, enter_for};
 use crate::{Comm, Result, backend};
 use rampion_os::lock;
 use std::io::Write;
@@ -56,7 +56,7 @@ pub fn init() -> Result<Comm> {
 
 /// Waits for all ranks to get here, and leaves the job. Any later communication is an error.
 pub fn finalize() -> Result {
-    let held = enter()?;
+    let held = enter_for(|| "finalize")?;
     backend::finalize(&held)?;
     IS_FINALIZED.store(true, Relaxed);
     backend::engine(&held).stir();

@@ -98,6 +98,9 @@ impl Window {
             offset.ok_or_else(|| error!(RmaRange, "target_disp is {displacement}, which is past any window"))?;
         let span = span_within(rank, target.facts.size, offset, count, datatype)?;
         self.admit(rank)?;
+        if rampion_profile::is_on() {
+            rampion_profile::note_data(rampion_profile::Kind::OneSided, self.team().members().peer(rank).0, len);
+        }
 
         let is_passive = matches!(self.epoch.get(), Epoch::Lock | Epoch::LockAll(_));
         let is_mapped = rank == self.team().rank() || target.facts.place.is_mapped();
@@ -132,8 +135,9 @@ impl Window {
             let _waiter = control.waiter();
             self.engine().wait_until(has_caught_up);
         }
-        // A dynamic window's base is null, so each access to it comes this way and is checked.
-        direct.set(base.and_then(NonNull::new).map(|base| (base, control.into())));
+        // A dynamic window's base is null, so each access to it comes this way and is checked. A profile counts each one.
+        direct
+            .set(base.filter(|_| !rampion_profile::is_on()).and_then(NonNull::new).map(|base| (base, control.into())));
         Ok((base, control))
     }
 

@@ -129,6 +129,10 @@ settings! {
     end_deadlock: bool = "true", "RAMPION_END_DEADLOCK";
     /// Seconds for which every rank may wait before that is reported, once; 0 never reports it.
     stall_notice: u32 = "60", "RAMPION_STALL_NOTICE";
+    /// The directory in which to write a profile of the job.
+    profile: Option<String> = "", "RAMPION_PROFILE";
+    /// Add a timeline to the profile.
+    trace: bool = "false", "RAMPION_TRACE";
 }
 
 /// The variable by which a rank finds its agent. It is no setting.

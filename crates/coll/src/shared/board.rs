@@ -174,6 +174,16 @@ impl Board {
         self.members.len()
     }
 
+    /// Tells a profile that each other rank is to read so much from this one.
+    #[inline(always)]
+    pub(super) fn note_given(&self, bytes: usize) {
+        if rampion_profile::is_on() {
+            for peer in self.others().map(|rank| self.engine.neighbours().peer(self.members[rank])) {
+                rampion_profile::note_data(rampion_profile::Kind::Internal, peer.0, bytes);
+            }
+        }
+    }
+
     #[inline(always)]
     fn seat(&self, seat: usize) -> &Seat {
         assert!(seat < Shape::most_seats(self.size()));

@@ -31,6 +31,9 @@ impl Board {
     /// Cost: one hop, and one copy of `n` bytes on each rank.
     pub async fn bcast(&self, data: &Buffer, root: usize) -> Result {
         let signature = Signature::new(Collective::Bcast, root, data.len());
+        if self.rank == root {
+            self.note_given(data.len());
+        }
         for piece in pieces(data.len(), self.pipeline_piece(data.len())) {
             let round = self.round(signature, piece.len(), 0);
             if self.rank == root {
@@ -51,6 +54,7 @@ impl Board {
     pub async fn allgather(&self, send: Option<&Buffer>, receive: &Blocks) -> Result {
         let mine = receive.block(self.rank);
         let signature = Signature::new(Collective::Allgather, 0, mine.len());
+        self.note_given(mine.len());
         for piece in pieces(mine.len(), ROUND_BYTES) {
             let round = self.round(signature, piece.len(), 0);
             round.writable().await;
@@ -75,6 +79,7 @@ impl Board {
     pub async fn alltoall(&self, send: Option<&Blocks>, receive: &Blocks) -> Result {
         let len = receive.offset(1);
         let signature = Signature::new(Collective::Alltoall, 0, len);
+        self.note_given(len);
         for piece in pieces(len, ROUND_BYTES / self.size()) {
             let round = self.round(signature, piece.len() * self.size(), 0);
             self.deal(&round, send.unwrap_or(receive), &piece).await;

@@ -10,13 +10,14 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use rampion_base::{ErrorClass, OrFail, Result, error};
 use rampion_bootstrap::protocol::{Reply, Request, Ticket, encode};
 use rampion_bootstrap::random;
+use rampion_profile::Record;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg, sockopt};
 
 use super::Agent;
 use super::streams::{new_epoll, ready_in};
 use crate::link::{Frame, Link, frame};
-use crate::message::RankId;
+use crate::message::{RankId, Up};
 
 pub struct Connections {
     /// Dropped if accepting fails, since the callers that wait would keep it ready for ever.
@@ -33,6 +34,15 @@ struct Connection {
     pid: i32,
     rank: Option<RankId>,
     awaits_room: bool,
+    record: Option<Record>,
+}
+
+impl Connection {
+    fn hand_in_record(&mut self, parent: &mut Link) {
+        if let (Some(RankId { rank, .. }), Some(record)) = (self.rank, self.record.take()) {
+            parent.send(&Up::Profiled { rank, account: Box::new(record.into_account()) });
+        }
+    }
 }
 
 impl Connections {
@@ -77,8 +87,14 @@ impl Connections {
         self.next_id += 1;
         epoll::add(&self.epoll, &socket.0, EventData::new_u64(self.next_id), EventFlags::IN)?;
         let link = Link::new(socket.0.into(), None)?;
-        self.open.insert(self.next_id, Connection { link, pid: socket.1, rank: None, awaits_room: false });
+        self.open
+            .insert(self.next_id, Connection { link, pid: socket.1, rank: None, awaits_room: false, record: None });
         Ok(Some(self.next_id))
+    }
+
+    /// For the ranks that were killed as the agent quit.
+    pub fn hand_in_records(&mut self, parent: &mut Link) {
+        self.open.values_mut().for_each(|connection| connection.hand_in_record(parent));
     }
 
     pub fn send(&mut self, id: u64, frame: Frame) {
@@ -146,6 +162,7 @@ impl Agent {
     }
 
     fn hang_up(&mut self, id: u64) {
+        self.connections.open.entry(id).and_modify(|connection| connection.hand_in_record(&mut self.parent));
         if let Some(Connection { rank: Some(rank), .. }) = self.connections.open.remove(&id) {
             self.jobs.entry(rank.job).and_modify(|job| job.disconnected(rank.rank, &mut self.parent));
         }
@@ -160,6 +177,13 @@ impl Agent {
             (Request::Memory { secret, job, round }, None) if secret == self.connections.secret => {
                 let job = self.jobs.get_mut(&job).ok_or_else(|| error!(Spawn, "the job could not start"))?;
                 self.connections.send_with(id, &Reply::Done, job.memory(round, None)?.as_fd())?;
+            }
+            (Request::Record { .. }, Some(RankId { job: 1.., .. })) => self.connections.send(id, frame(&Reply::Done)),
+            (Request::Record { ranks, has_timeline }, Some(_)) => {
+                let (record, file) =
+                    Record::create(ranks, has_timeline).or_fail(ErrorClass::NoMem, "cannot make room for a profile")?;
+                self.connections.open.entry(id).and_modify(|connection| connection.record = Some(record));
+                self.connections.send_with(id, &Reply::Done, file.as_fd())?;
             }
             (request, Some(rank)) => {
                 // What the rank printed before it spoke comes first.

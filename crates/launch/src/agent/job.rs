@@ -42,6 +42,8 @@ pub struct Job {
     memories: HashMap<u32, (Rc<OwnedFd>, u32)>,
     /// Only the first crash is reported, and looking up its names is slow.
     has_crashed: bool,
+    /// Kept, since all the ranks may make the same mistake.
+    modules: backtrace::Modules,
     no_input: File,
     stalls: stalls::Stalls,
 }
@@ -101,6 +103,7 @@ impl Job {
             rounds: 0,
             memories: HashMap::new(),
             has_crashed: false,
+            modules: Default::default(),
             stalls: Default::default(),
         })
     }
@@ -279,7 +282,11 @@ impl Job {
                 rank.crash = Some(Failure::new(128 + signal as u8 % 128, message));
                 return Some(Reply::Done);
             }
-            Request::Join(_) | Request::Memory { .. } => {}
+            Request::Locate(frames) => {
+                let place = self.modules.caller_of_mpi(rank.member?.1, &frames);
+                return Some(Reply::Located(place.filter(|place| place.starts_with("at "))));
+            }
+            Request::Join(_) | Request::Memory { .. } | Request::Record { .. } => {}
         }
         None
     }

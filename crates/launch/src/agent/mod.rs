@@ -88,6 +88,7 @@ pub fn serve(parent: Link, signals: Signals, setup: Setup, terminal_group: i32) 
     process::kill_descendants();
     outcome?;
     agent.streams.drain_all(&mut agent.parent);
+    agent.connections.hand_in_records(&mut agent.parent);
     agent.finish_writing().map(|()| ExitCode::SUCCESS)
 }
 

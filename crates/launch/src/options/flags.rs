@@ -84,6 +84,8 @@ pub const FLAGS: &[Flag] = &[
     flag("launcher-exec bootstrap-exec", "COMMAND", Setting("RAMPION_SSH"), "Use COMMAND in place of ssh"),
     flag("mca gmca omca prtemca pmixmca", "NAME VALUE", Parameter, "Give one of Open MPI's parameters"),
     flag("explain", "", Setting("RAMPION_EXPLAIN"), "Print the placement, the transports and the ignored options"),
+    flag("profile", "DIRECTORY", Setting("RAMPION_PROFILE"), "Print where the time went, and write DIRECTORY/profile.html"),
+    flag("trace", "", Setting("RAMPION_TRACE"), "With --profile, also write a timeline that Perfetto opens"),
     flag("tag-output", "", Tag("[1,%r]<%s>: "), "Begin each line with its rank and stream"),
     flag("l prepend-rank", "", Tag("[%r] "), "Begin each line with its rank"),
     flag("output-filename", "DIRECTORY", OutputDirectory, "Also write output to DIRECTORY/1/rank.N/stdout and stderr"),

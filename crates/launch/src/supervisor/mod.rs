@@ -26,6 +26,7 @@ use crate::message::{Down, Failure, Input, Plan, Up};
 use crate::options::{Options, Section};
 use crate::placement::Draft;
 use crate::process::{self, Signals, signal_name};
+use crate::profile::Profile;
 use client::Client;
 use output::Output;
 use progress::Progress;
@@ -60,6 +61,7 @@ fn run_for(options: Options, client: Option<Client>) -> Result<ExitCode> {
     let draft = Draft::new(&options, &rampion_bootstrap::host_name(), plan::variable)?;
     let setup = plan::setup(&draft, &options.settings)?;
     let planned = (!setup.report_shape && client.is_none()).then(|| plan::plan(&options, &draft, &[])).transpose()?;
+    let profile = if client.is_none() { Profile::open(&options.settings)? } else { None };
     let signals = Signals::take_over()?;
     let link_up = || UnixStream::pair().and_then(|(a, b)| Ok((Link::new(a.into(), None)?, Link::new(b.into(), None)?)));
     let (link, agents_end) = link_up().or_fail(ErrorClass::Spawn, "cannot start an agent")?;
@@ -83,6 +85,7 @@ fn run_for(options: Options, client: Option<Client>) -> Result<ExitCode> {
         has_begun: client.is_some(),
         client,
         watch: Watch::new(),
+        profile,
         timers: BTreeMap::new(),
         notices: HashSet::new(),
         wants_input: false,
@@ -121,6 +124,7 @@ struct Supervisor {
     /// Whether the first job has been planned.
     has_begun: bool,
     watch: Watch,
+    profile: Option<Profile>,
     timers: BTreeMap<Timer, Instant>,
     notices: HashSet<String>,
     wants_input: bool,
@@ -292,6 +296,7 @@ impl Supervisor {
                 return failure;
             }
             Up::Found(finding) => self.weigh(finding),
+            Up::Profiled { rank, account } => self.profile.as_mut()?.add(&self.jobs[0].plan, rank, &account),
             Up::Failed(failure) => return Some(failure),
             Up::LostPeer { reporter, peer, reason } => {
                 self.jobs[reporter.job as usize].suspect(reporter.rank, peer, &reason);
@@ -352,6 +357,14 @@ impl Supervisor {
         }
         self.wants_input = false;
         self.output.finish();
+        if let Some(profile) = self.profile.take() {
+            let (summary, written) = profile.finish(self.jobs.first().map(|job| &job.plan), self.verdict.as_deref());
+            self.output.say(&summary);
+            if let Err(error) = written {
+                self.output.say(&error.to_string());
+                self.status.get_or_insert(1);
+            }
+        }
         if let Some(verdict) = self.verdict.take() {
             self.output.say(&verdict);
         }
