@@ -173,7 +173,11 @@ impl Datatype {
     }
 
     /// The offsets from the lowest byte of `count` elements to just past the highest.
+    #[inline]
     pub fn span(&self, count: usize) -> Result<std::ops::Range<isize>> {
+        if let Some(len) = self.dense_length(count) {
+            return Ok(0..len as isize);
+        }
         self.bounds().repeat(0, count, self.extent()).map(|all| all.true_lb..all.true_ub)
     }
 

@@ -125,7 +125,7 @@ impl Decoder<'_> {
 
     fn datatype(&mut self) -> Option<Datatype> {
         let unit = match self.number()? {
-            NAMED => return self.named().map(Datatype::named),
+            NAMED => return self.named().map(Datatype::predefined).cloned(),
             ONLY => Datatype::named(self.named()?),
             PAIRS => Datatype::value_index(&Datatype::named(self.named()?), &Datatype::named(self.named()?))?,
             _ => return None,

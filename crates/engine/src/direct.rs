@@ -42,6 +42,12 @@ pub fn lend(neighbours: &Neighbours, to: Peer, data: &Buffer) -> Option<Place> {
 }
 
 impl Exchange {
+    /// Notes that this rank's memory is about to be copied, and marks its place if it is in huge pages.
+    pub fn appraise(&mut self, place: Place, len: usize) -> Place {
+        let is_huge = !place.is_mapped() && self.huge_pages.note_copy(place.0 as usize, len);
+        if is_huge { place.in_huge_pages() } else { place }
+    }
+
     pub fn copy(&mut self, transports: &mut Transports, copy: Copy) {
         match copy {
             Copy::Fetch { from, token, offer, on_loan } => self.fetch(transports, from, token, offer, on_loan),
@@ -58,18 +64,20 @@ impl Exchange {
         let Some(sender) = neighbours.find(from) else { return self.answer(from, Kind::Stream, token) };
         let has_two_cores = !neighbours.crowded() && sender != neighbours.me();
         let is_far = has_two_cores && transports.is_far(sender);
+        let buffer = self.operations[id].buffer.clone();
+        let len = buffer.len().min(offer.length as usize);
+        let target = buffer.contiguous().filter(|_| len > EAGER_LIMIT);
+        let target = target.map(|start| self.appraise(neighbours.place(start, len), len));
         if has_two_cores && self.streaming_is_quicker(from, offer.place, is_far) && neighbours.is_attentive(sender) {
             return self.answer(from, Kind::Stream, token);
         }
         let started = (is_far && offer.place.is_mapped() && !self.offered.is_empty()).then(Instant::now);
-        let buffer = self.operations[id].buffer.clone();
-        let len = buffer.len().min(offer.length as usize);
         let read = |offset: usize, len: usize| {
             // SAFETY: a read, which the sender's memory cannot be harmed by.
             unsafe { neighbours.copy(Direction::Read, sender, offer.place.plus(offset), &buffer, offset, len) }.is_ok()
         };
         let (mut whole, mut assisted) = (true, false);
-        match self.share_for(&neighbours, sender, offer.place, &buffer, len).filter(|_| !on_loan) {
+        match target.filter(|_| !on_loan).and_then(|target| share(&neighbours, sender, offer.place, target, len)) {
             None => whole = read(0, len),
             Some(invitation) => {
                 self.enqueue_frame(from, Kind::Invite.header(Envelope::default(), token), Payload::control(invitation));
@@ -98,40 +106,16 @@ impl Exchange {
         }
     }
 
-    /// Two copies on two cores beat the kernel, which must pin each page, unless the cores are far apart and can share
-    /// its one copy. A rank that has offers of its own open has no time for sharing.
+    /// Two copies on two cores beat the kernel, which must pin each page, unless the pages are huge, or the cores are far
+    /// apart and can share its one copy. A rank that has offers of its own open has no time for sharing.
     ///
     /// They beat a mapping only where its data is fresh in a distant cache, which shows in how long a read takes.
     fn streaming_is_quicker(&mut self, from: Peer, source: Place, is_far: bool) -> bool {
         if !source.is_mapped() {
-            return !is_far || !self.offered.is_empty();
+            return !source.is_in_huge_pages() && (!is_far || !self.offered.is_empty());
         }
         let slow_to_read = &mut self.links.to(from).slow_to_read;
         std::mem::replace(slow_to_read, slow_to_read.saturating_sub(1)) > 0 && is_far
-    }
-
-    /// The part of a copy to invite the sender to do, if that would be quicker.
-    fn share_for(
-        &self,
-        neighbours: &Neighbours,
-        sender: Neighbour,
-        source: Place,
-        buffer: &Buffer,
-        len: usize,
-    ) -> Option<Invitation> {
-        if len <= EAGER_LIMIT || neighbours.crowded() || sender == neighbours.me() || *UNDER_VALGRIND {
-            return None;
-        }
-        let place = neighbours.place(buffer.contiguous()?, len);
-        // Each rank of a pair keeps to the same half in both directions, which may still be in its cache.
-        let middle = (len / 2).next_multiple_of(4096) as u64;
-        let (offset, len) = if sender < neighbours.me() { (0, middle) } else { (middle, len as u64 - middle) };
-        (source.is_mapped() || neighbours.reaches(sender)).then(|| Invitation {
-            number: neighbours.invite(),
-            place,
-            offset,
-            len,
-        })
     }
 
     fn assist(&mut self, neighbours: &Neighbours, token: u32, invitation: Invitation) {
@@ -149,4 +133,16 @@ impl Exchange {
             Err(_) => self.stream(token),
         }
     }
+}
+
+/// The part of a copy to invite the sender to do, if that would be quicker.
+fn share(neighbours: &Neighbours, sender: Neighbour, source: Place, target: Place, len: usize) -> Option<Invitation> {
+    if neighbours.crowded() || sender == neighbours.me() || *UNDER_VALGRIND {
+        return None;
+    }
+    // Each rank of a pair keeps to the same half in both directions, which may still be in its cache.
+    let middle = (len / 2).next_multiple_of(4096) as u64;
+    let (offset, len) = if sender < neighbours.me() { (0, middle) } else { (middle, len as u64 - middle) };
+    let is_reachable = source.is_mapped() || neighbours.reaches(sender);
+    is_reachable.then(|| Invitation { number: neighbours.invite(), place: target, offset, len })
 }

@@ -232,7 +232,8 @@ impl Exchange {
         }
         self.lending |= kind == Kind::Loan;
         let epoch = neighbours.epoch();
-        let (place, handle) = (place.unwrap_or(Place(0)), exposure.unwrap_or(Handle::NONE));
+        let place = place.map_or(Place(0), |place| self.appraise(place, length));
+        let handle = exposure.unwrap_or(Handle::NONE);
         (header, Payload::control(Offer { length: length as u64, place, epoch, handle }))
     }
 

@@ -35,7 +35,7 @@ impl Op {
     }
 
     /// For a collective. The reducer keeps the function and the type alive.
-    #[inline]
+    #[inline(always)]
     pub fn reducer(&self, datatype: &Type) -> Result<Reducer> {
         match self {
             Self::Predefined(operator) => {

@@ -1,6 +1,7 @@
 //! Safe wrappers for the Linux calls that Rampion needs.
 
 pub mod cross_memory;
+pub mod huge_pages;
 pub mod idleness;
 pub mod lock;
 pub mod marks;

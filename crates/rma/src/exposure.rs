@@ -181,7 +181,7 @@ impl Exposure {
             // The empty reply is the origin's notice of a refusal.
             Verb::Get => self.reply(origin, &data).await,
             Verb::Accumulate { operator, unit, fetches, data } => {
-                let old = self.accumulate(origin, found, (operator, unit), fetches, data).await;
+                let old = Box::pin(self.accumulate(origin, found, (operator, unit), fetches, data)).await;
                 if fetches { self.reply_with(origin, &old.unwrap_or_default()).await } else { old.map(drop) }
             }
             Verb::Swap { new, expected } => {

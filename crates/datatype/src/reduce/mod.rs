@@ -74,7 +74,7 @@ impl Reducer {
     ///
     /// As in a user function, the left operand is the incoming one: `Replace` gives the left, and `NoOp` the right.
     /// Those two take any type, and it is for the caller to refuse them outside one-sided calls.
-    #[inline]
+    #[inline(always)]
     pub fn predefined(operator: Operator, datatype: &Datatype) -> Result<Self> {
         if let Some(named) = datatype.basic()
             && let Some(kernel) = kernels::find(operator, named)

@@ -40,7 +40,7 @@ impl Type {
     ///
     /// # Safety
     /// As for [`Blocks::even`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn blocks(&self, base: *mut u8, count: usize, blocks: usize) -> Result<Blocks> {
         // SAFETY: the caller vouches for the memory. The first buffer is made only for its checks.
         unsafe {
@@ -51,7 +51,7 @@ impl Type {
 }
 
 impl Comm {
-    #[inline]
+    #[inline(always)]
     fn root(&self, root: Rank) -> Result<Root> {
         match (root.below(self.addressees().len()), root) {
             (Some(rank), _) => Ok(Root::Rank(rank)),
@@ -71,19 +71,19 @@ impl Comm {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_root(&self, root: Root) -> bool {
         root == if self.is_inter() { Root::Here } else { Root::Rank(self.rank()) }
     }
 
     /// This rank's own data in a call without a root, unless it is in place.
-    #[inline]
+    #[inline(always)]
     fn unless_in_place(&self, data: &impl Block) -> Result<Option<Buffer>> {
         if data.is_in_place() && !self.is_inter() { Ok(None) } else { data.buffer().map(Some) }
     }
 
     /// The same in a call with a root. On an intercommunicator, the root's side has none.
-    #[inline]
+    #[inline(always)]
     fn own_block(&self, data: &impl Block, root: Root) -> Result<Option<Buffer>> {
         match root {
             Root::Here | Root::Beside => Ok(None),

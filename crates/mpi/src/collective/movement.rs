@@ -9,7 +9,7 @@ use std::convert::identity;
 use std::rc::Rc;
 
 impl Comm {
-    #[inline]
+    #[inline(always)]
     pub fn barrier<F: Form>(self: &Rc<Self>, form: F) -> Result<F::Output> {
         let stamp = self.record(Collective::Barrier, identity);
         if let Some(result) = F::briefly(
@@ -22,7 +22,7 @@ impl Comm {
         form.run(self, stamp, async |call| call.barrier().await)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bcast<F: Form>(self: &Rc<Self>, form: F, data: &impl Block, root: Rank) -> Result<F::Output> {
         let root = self.root(root)?;
         let data = if root == Root::Beside { Buffer::EMPTY } else { data.buffer()? };
@@ -78,7 +78,7 @@ impl Comm {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allgather<F: Form, All: BlockList>(
         self: &Rc<Self>,
         form: F,
@@ -97,7 +97,7 @@ impl Comm {
         form.run(self, stamp, async move |call| call.allgather(send.as_ref(), &receive).await)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn alltoall<F: Form, All: BlockList>(self: &Rc<Self>, form: F, send: &All, receive: &All) -> Result<F::Output> {
         let ranks = self.addressees().len();
         let send = if send.is_in_place() && !self.is_inter() { None } else { Some(send.blocks(ranks)?) };

@@ -12,18 +12,18 @@ use std::convert::identity;
 use std::rc::Rc;
 
 impl Comm {
-    #[inline]
+    #[inline(always)]
     fn apart_from(&self, send: Option<Buffer>, receive: &Buffer) -> Option<Buffer> {
         send.filter(|send| !coincide(send, receive) || self.is_inter())
     }
 
-    #[inline]
+    #[inline(always)]
     fn operands(&self, send: &impl Block, receive: &impl Block) -> Result<(Option<Buffer>, Buffer)> {
         let (send, receive) = (self.unless_in_place(send)?, receive.buffer()?);
         Ok((self.apart_from(send, &receive), receive))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reduce<F: Form>(
         self: &Rc<Self>,
         form: F,
@@ -54,7 +54,7 @@ impl Comm {
         form.run(self, stamp, async move |call| call.reduce(send.as_ref(), &receive, &reducer, root).await)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allreduce<F: Form>(
         self: &Rc<Self>,
         form: F,

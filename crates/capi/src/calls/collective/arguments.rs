@@ -10,13 +10,13 @@ pub type LazyHandle<'a> = Later<'a, RawHandle>;
 pub type Types<'a> = Handles<'a, Rc<Type>>;
 
 /// `count` elements that start `offset` bytes after `base`.
-#[inline]
+#[inline(always)]
 pub(super) fn elements(base: Address, offset: isize, count: usize, datatype: &Type) -> Result<Buffer> {
     // SAFETY: the standard makes the caller keep this memory valid until the collective is complete.
     unsafe { datatype.buffer(base.get()?.wrapping_offset(offset), count) }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn even_blocks(base: *mut u8, count: usize, datatype: &Type, blocks: usize) -> Result<Blocks> {
     // SAFETY: the standard makes the caller keep this memory valid until the collective is complete.
     unsafe { datatype.blocks(base, count, blocks) }
@@ -37,7 +37,7 @@ impl Block for LazyData<'_> {
 
     #[inline(always)]
     fn buffer(&self) -> Result<Buffer> {
-        self.get::<Data>()?.buffer()
+        self.get()
     }
 }
 

@@ -6,12 +6,12 @@ use super::arguments::{Counts, LazyHandle, Mixed, Offsets, Types, Varied};
 use crate::prelude::*;
 use rampion_mpi::collective::Form;
 
-#[inline]
+#[inline(always)]
 pub fn barrier<F: Form>(form: F, comm: &Rc<Comm>) -> Result<F::Output> {
     comm.barrier(form)
 }
 
-#[inline]
+#[inline(always)]
 pub fn bcast<F: Form>(form: F, buffer: LazyData, root: Rank, comm: &Rc<Comm>) -> Result<F::Output> {
     comm.bcast(form, &buffer, root)
 }
@@ -62,7 +62,7 @@ pub fn scatterv<F: Form>(
     comm.scatter(form, &Varied(sendbuf, sendcounts, displs, sendtype), &recvbuf, root)
 }
 
-#[inline]
+#[inline(always)]
 pub fn allgather<F: Form>(form: F, sendbuf: LazyData, recvbuf: LazyData, comm: &Rc<Comm>) -> Result<F::Output> {
     comm.allgather(form, &sendbuf, &recvbuf)
 }
@@ -79,7 +79,7 @@ pub fn allgatherv<F: Form>(
     comm.allgather(form, &sendbuf, &Varied(recvbuf, recvcounts, displs, recvtype))
 }
 
-#[inline]
+#[inline(always)]
 pub fn alltoall<F: Form>(form: F, sendbuf: LazyData, recvbuf: LazyData, comm: &Rc<Comm>) -> Result<F::Output> {
     comm.alltoall(form, &sendbuf, &recvbuf)
 }

@@ -4,7 +4,7 @@ use super::arguments::{Counts, LazyHandle, Operand, elements, even_blocks, scale
 use crate::prelude::*;
 use rampion_mpi::collective::{self, Blocks, Form};
 
-#[inline]
+#[inline(always)]
 pub fn reduce<F: Form>(
     form: F,
     sendbuf: LazyData,
@@ -18,7 +18,7 @@ pub fn reduce<F: Form>(
     comm.reduce(form, &sendbuf, &recvbuf, reducer, root)
 }
 
-#[inline]
+#[inline(always)]
 pub fn allreduce<F: Form>(
     form: F,
     sendbuf: Address,
