@@ -1,7 +1,8 @@
 //! What a file's ranks hold in common: the shared file pointer, and the lock of atomic mode.
 //!
 //! Rank 0 keeps both. On one host they are words of shared memory, if all can map that. Otherwise it serves requests:
-//! across hosts also while its program computes. Nothing is kept in the file system, which may have neither locks nor a coherent cache.
+//! across hosts also while its program computes. Nothing is kept in the file system, which may have neither locks nor a
+//! coherent cache.
 
 use rampion_base::Result;
 use rampion_coll::{Root, Team, derive_context};

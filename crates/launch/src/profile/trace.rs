@@ -24,11 +24,11 @@ impl std::fmt::Display for Micro {
 }
 
 impl<W: Write> Trace<W> {
-    pub fn new(out: W) -> Self {
-        let mut out = BufWriter::new(out);
+    pub fn new(mut out: W) -> Self {
+        // Not through the buffer: the agent, which is forked later, would write its copy too.
         let outcome = out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#);
         let origin = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        Self { out, origin, has_events: false, outcome }
+        Self { out: BufWriter::new(out), origin, has_events: false, outcome }
     }
 
     /// A failure is kept for the end, so that a full disk does not end the job.

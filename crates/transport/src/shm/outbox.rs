@@ -140,7 +140,7 @@ impl Outbox {
             ..=32768 if far => 8192,
             ..=32768 => 4096,
             ..=262144 if far || payload.contiguous().is_none() => 8192,
-            ..=131072 => 16384,
+            32769..=131072 => 16384,
             _ => CHUNK_BYTES,
         }
     }
