@@ -64,7 +64,7 @@ fn figures(totals: &Totals) -> String {
         format!("<div><b>{}</b><i class='key {class}'></i>{words}</div>", percent(part, mean.total()))
     };
     let (figures, ratio) = (parts(mean).map(figure).concat(), share(slowest.outside, mean.outside) / 100.0);
-    format!("<div class=figures>{figures}<div><b>{ratio:.2}&times;</b>rank {rank}'s work, to the mean</div></div>\n")
+    format!("<div class=figures>{figures}<div><b>{ratio:.2}&times;</b>the mean work, on rank {rank}</div></div>\n")
 }
 
 /// Each row has its cells, and a bar in which the longest row fills the column.
@@ -192,10 +192,13 @@ fn flow_row(name: String, flow: Flow, bar: u64) -> ([String; 3], Split) {
 
 fn sizes(traffic: &Traffic) -> String {
     let rows = traffic.sizes.iter().map(|(&class, &flow)| {
-        let range = if class == 0 { "empty".to_owned() } else { format!("from {}", bytes(1 << (class - 1))) };
+        let range = match class {
+            0 => "empty".to_owned(),
+            _ => format!("{} to under {}", bytes(1 << (class - 1)), bytes(1 << class)),
+        };
         flow_row(range, flow, flow.messages)
     });
-    table("plain", ["Size, up to twice", "Count", "Bytes"], rows.collect())
+    table("plain", ["Size", "Count", "Bytes"], rows.collect())
 }
 
 fn communicators(totals: &Totals) -> String {
