@@ -153,8 +153,8 @@ impl Type {
     /// As for [`Buffer::new`].
     #[inline(always)]
     pub unsafe fn dense_buffer(&self, base: *mut u8, count: usize) -> Option<Buffer> {
-        // SAFETY: the caller vouches for the memory.
         if self.committed.get() && (!base.is_null() || count == 0) {
+            // SAFETY: the caller vouches for the memory.
             unsafe { Buffer::dense(base, count, self) }
         } else {
             None

@@ -83,13 +83,13 @@ mod tests {
     }
 
     impl<T> super::Guarded<T> {
-        fn allreduce<U>() -> &'static str {
+        fn allreduce<U>(_: Option<U>) -> &'static str {
             name(|| ())
         }
     }
 
     #[test]
     fn a_closure_is_named_for_its_method() {
-        assert_eq!(super::Guarded::<Vec<u8>>::allreduce::<fn(u8) -> Option<u8>>(), "allreduce");
+        assert_eq!(super::Guarded::<Vec<u8>>::allreduce::<fn(u8) -> Option<u8>>(None), "allreduce");
     }
 }
