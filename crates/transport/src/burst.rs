@@ -54,6 +54,12 @@ impl Bursts {
         burst.writes >= self.leading && burst.last_write.is_some_and(|at| at.elapsed() < BURST_GAP)
     }
 
+    /// Whether the next frame for this peer belongs to a burst.
+    #[inline]
+    pub fn includes_next(&self, burst: &mut Burst) -> bool {
+        self.continues(burst) && (burst.listed || self.is_rapid(burst))
+    }
+
     #[inline]
     pub fn withhold(&mut self, peer: Peer, burst: &mut Burst) {
         if !std::mem::replace(&mut burst.listed, true) {

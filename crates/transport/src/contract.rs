@@ -1,5 +1,8 @@
 //! What every transport promises: between two ranks, frames arrive whole, once and in order.
 
+use rampion_base::settings::Settings;
+use std::time::Duration;
+
 /// A process, numbered as this one knows it. The job's own ranks come first, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Peer(pub u32);
@@ -65,10 +68,14 @@ pub trait Sink {
     fn resume(&mut self, from: Peer, piece: &[u8]) -> Appetite;
 
     /// Where those next bytes may be written directly, and how many. Valid until the next call on the sink.
-    fn landing(&mut self, from: Peer) -> Option<(*mut u8, usize)>;
+    fn landing(&mut self, _from: Peer) -> Option<(*mut u8, usize)> {
+        None
+    }
 
     /// `bytes` have been written at the landing.
-    fn landed(&mut self, from: Peer, bytes: usize) -> Appetite;
+    fn landed(&mut self, _from: Peer, _bytes: usize) -> Appetite {
+        unreachable!("no landing was offered")
+    }
 
     /// A [read](crate::Transports::read) is over. A sink whose owner starts none needs nothing here.
     fn read_ended(&mut self, _from: Peer, _token: u32, _succeeded: bool) {}
@@ -81,6 +88,12 @@ pub enum Fault {
     Lost(Peer, String),
     /// This process cannot go on, such as for want of descriptors.
     Local(rampion_base::Error),
+}
+
+/// How long a peer may be silent before it is lost; zero is for ever. It is longer than the launcher's, which knows
+/// better whose fault a silence is.
+pub fn patience(settings: &Settings) -> Duration {
+    Duration::from_secs(settings.host_timeout.into()) * 3 / 2
 }
 
 /// Called in the midst of a send or a poll, so it must not call the transports.

@@ -11,10 +11,12 @@
 mod bell;
 mod braid;
 mod burst;
+mod by_peer;
 mod contract;
 mod ethernet;
 mod explain;
 mod fabric;
+mod guests;
 mod lookout;
 mod negotiate;
 mod network;

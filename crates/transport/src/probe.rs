@@ -131,7 +131,7 @@ pub fn survey(transport: Transport, settings: &'static Settings) -> Result<Strin
             addresses.join(", ")
         }),
         Transport::Ofi | Transport::Ucx => {
-            device(transport, settings, &hardware, true).map(|it| it.driver().name.clone())
+            device(transport, settings, &hardware, true).map(|it| it.facts().driver.name.clone())
         }
         Transport::Ethernet => station(settings, [0; 32], 0, 1).map(|it| it.interface_names()),
         Transport::Shm => Ok(String::new()),

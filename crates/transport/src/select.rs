@@ -51,8 +51,8 @@ impl Transports {
             }
             Transport::Ofi | Transport::Ucx => {
                 let device = probe::device(transport, settings, &hardware, public)?;
-                offer.drivers[transport as usize] = device.driver().clone();
-                let address = device.address().to_vec();
+                offer.drivers[transport as usize] = device.facts().driver.clone();
+                let address = device.facts().address.clone();
                 devices.push((transport, device));
                 Ok(address)
             }
@@ -101,90 +101,6 @@ impl Transports {
             Self { networks: Networks::new(networks, routes).braided(braided), ..Self::new(me, shm, Vec::new()) };
         Ok(if parties.iter().all(shares) { transports.sharing(hosts) } else { transports })
     }
-
-    /// All that a process of another job needs to reach this one. It is a secret: whoever has it may connect to any of
-    /// this job's ranks. The first call opens a port, if the job has done without.
-    /// Only a `public` card serves other hosts. Addresses are left out, IPv6 first, until it fits in `room` bytes.
-    pub fn card(&mut self, job: &Job, public: bool, room: usize) -> Result<Vec<u8>> {
-        self.tcp(job)?.card(public, room)
-    }
-
-    /// A number for a process that is the same in every job, unlike its `Peer`.
-    pub fn global_name(&mut self, job: &Job, peer: Peer) -> Result<u64> {
-        Ok(self.tcp(job)?.global_name(peer))
-    }
-
-    /// Whether a process of another job has finalized or been lost.
-    pub fn has_departed(&mut self, job: &Job, guest: Peer) -> bool {
-        self.tcp(job).is_ok_and(|tcp| tcp.has_departed(guest))
-    }
-
-    /// Numbers the process whose card this is, the same every time. It is connected to on first use.
-    pub fn add_peer(&mut self, job: &Job, card: &[u8]) -> Result<Peer> {
-        self.tcp(job)?.add_peer(card)
-    }
-
-    fn tcp(&mut self, job: &Job) -> Result<&mut Tcp> {
-        self.networks.tcp(|| match refusal(Transport::Tcp, settings::get(), &Hardware::default()) {
-            None => open_tcp(settings::get(), job.key(), Peer(job.rank()), job.size()),
-            Some(refusal) => Err(error!(Other, "other jobs are reached by TCP, which is {refusal}")),
-        })
-    }
-
-    /// A job whose ranks all live in this process and talk by TCP.
-    #[cfg(feature = "sim")]
-    pub fn over_loopback(size: u32) -> Result<Vec<Self>> {
-        let finish = |(me, tcp)| Ok(Self::new(me, Shm::alone(me, false)?, vec![tcp]));
-        (0..).map(Peer).zip(on_loopback(size)?).map(finish).collect()
-    }
-
-    /// The same, by raw Ethernet, with a rank on each of these interfaces.
-    #[cfg(feature = "sim")]
-    pub fn over_ethernet(interfaces: &[String]) -> Result<Vec<Self>> {
-        let finish = |(me, it)| Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Ethernet(Box::new(it))]));
-        (0..).map(Peer).zip(ethernet::Ethernet::on_interfaces(interfaces)?).map(finish).collect()
-    }
-
-    /// The same, with bulk data by TCP.
-    #[cfg(feature = "sim")]
-    pub fn over_ethernet_and_loopback(interfaces: &[String]) -> Result<Vec<Self>> {
-        let (size, stations) = (interfaces.len(), ethernet::Ethernet::on_interfaces(interfaces)?);
-        let finish = |(me, (ethernet, tcp))| {
-            let networks = Networks::new(vec![Network::Ethernet(Box::new(ethernet)), tcp], vec![0; size]);
-            Ok(Self { networks: networks.braided(vec![true; size]), ..Self::new(me, Shm::alone(me, false)?, vec![]) })
-        };
-        (0..).map(Peer).zip(stations.into_iter().zip(on_loopback(size as u32)?)).map(finish).collect()
-    }
-
-    /// The same, by one of libfabric's providers or by some of UCX's transports.
-    #[cfg(feature = "sim")]
-    pub fn over_fabric(kind: Transport, drivers: &str, size: u32) -> Result<Vec<Self>> {
-        let (drivers, addresses) = (Some(drivers.to_owned()), vec![std::net::Ipv4Addr::LOCALHOST.into()]);
-        let wish = crate::fabric::device::Wish { drivers, hardware: false, sockets: true, addresses };
-        let devices: Result<Vec<_>, _> = (0..size).map(|_| probe::open_device(kind, &wish)).collect();
-        let (devices, key) = (devices.map_err(|reason| error!(Other, "{reason}"))?, rampion_bootstrap::random()?);
-        let addresses: Vec<_> = devices.iter().map(|device| device.address().to_vec()).collect();
-        let finish = |(me, device)| {
-            let addresses = addresses.clone();
-            let address_of = move |rank: Peer| addresses[rank.0 as usize].clone();
-            let fabric = Fabric::new(kind, device, &Settings::default(), &key, me, size, address_of)?;
-            Ok(Self::new(me, Shm::alone(me, false)?, vec![Network::Fabric(Box::new(fabric))]))
-        };
-        (0..).map(Peer).zip(devices).map(finish).collect()
-    }
-}
-
-#[cfg(feature = "sim")]
-fn on_loopback(size: u32) -> Result<Vec<Network>> {
-    let (key, settings, mut opened, mut ranks) = (rampion_bootstrap::random()?, Settings::default(), vec![], vec![]);
-    for me in (0..size).map(Peer) {
-        let mut tcp = Box::new(Tcp::open(Site::default(), &settings, &key, me, size)?);
-        ranks.push(tcp.listen(false)?);
-        opened.push(tcp);
-    }
-    let locate = move |rank: Peer| Some((Site::default(), ranks[rank.0 as usize]));
-    opened.iter_mut().for_each(|tcp| tcp.set_ranks(Box::new(locate.clone())));
-    Ok(opened.into_iter().map(Network::Tcp).collect())
 }
 
 /// On one host, a rank that shares memory skips the exchange, in which one that does not would wait for ever. Each
@@ -208,7 +124,7 @@ fn share_memory(job: &Job, memory: OwnedFd, peers: Vec<Peer>) -> Result<Shm> {
     Shm::open(memory, peers, me, job.crowded())
 }
 
-fn open_tcp(settings: &'static Settings, key: &[u8; 32], me: Peer, size: u32) -> Result<Tcp> {
+pub fn open_tcp(settings: &'static Settings, key: &[u8; 32], me: Peer, size: u32) -> Result<Tcp> {
     let site = probe::within(probe::deadline(settings), || Site::probe(settings));
     Tcp::open(site.map_err(|reason| error!(Other, "{reason}"))?, settings, key, me, size)
 }

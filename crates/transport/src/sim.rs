@@ -1,6 +1,7 @@
 //! A seeded network inside one process. It refuses sends, cuts frames anywhere, delays them and reorders them across
 //! pairs, and it counts what an algorithm costs.
 
+mod one_process;
 mod start_up;
 
 pub use start_up::StartUp;

@@ -1,6 +1,7 @@
 //! Puts the frames of the two lanes back in their sender's order. Nothing here does I/O.
 
 use super::{Lane, notice};
+use crate::by_peer::ByPeer;
 use crate::contract::{Appetite, Header, Peer, Sink};
 use std::collections::VecDeque;
 
@@ -50,7 +51,7 @@ impl Sender {
 
 /// A peer that uses only one lane sends no notice, and its frames pass straight through.
 #[derive(Default)]
-pub struct Merge(Vec<Option<Box<Sender>>>);
+pub struct Merge(ByPeer<Sender>);
 
 impl Merge {
     /// The sink for one lane's polls.
@@ -59,11 +60,8 @@ impl Merge {
     }
 
     #[inline]
-    fn sender(&mut self, Peer(peer): Peer) -> &mut Sender {
-        if peer as usize >= self.0.len() {
-            self.0.resize_with(peer as usize + 1, || None);
-        }
-        self.0[peer as usize].get_or_insert_default()
+    fn sender(&mut self, peer: Peer) -> &mut Sender {
+        self.0.get_or_make(peer, Sender::default)
     }
 }
 
@@ -130,14 +128,6 @@ mod tests {
         fn resume(&mut self, _: Peer, piece: &[u8]) -> Appetite {
             self.0.last_mut().unwrap().2.extend(piece);
             Appetite::More
-        }
-
-        fn landing(&mut self, _: Peer) -> Option<(*mut u8, usize)> {
-            None
-        }
-
-        fn landed(&mut self, _: Peer, _: usize) -> Appetite {
-            unreachable!("no landing was offered")
         }
     }
 

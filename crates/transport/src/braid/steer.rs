@@ -1,6 +1,7 @@
 //! The sender's choice of a lane for each frame.
 
 use super::{Lane, notice};
+use crate::by_peer::ByPeer;
 use crate::contract::{Cursor, Peer, Sent};
 use crate::ethernet::Ethernet;
 use crate::tcp::Tcp;
@@ -55,13 +56,13 @@ struct Course {
 pub struct Steering {
     /// By rank, whether both lanes lead there.
     joined: Vec<bool>,
-    courses: Vec<Option<Box<Course>>>,
+    courses: ByPeer<Course>,
     burst: u64,
 }
 
 impl Steering {
     pub fn new(joined: Vec<bool>) -> Self {
-        Self { courses: joined.iter().map(|_| None).collect(), joined, burst: 1 }
+        Self { courses: ByPeer::default(), joined, burst: 1 }
     }
 
     #[inline]
@@ -76,7 +77,7 @@ impl Steering {
 
     /// Readies a lane for a frame with `len` bytes of payload. With none, the frame must be offered again after a poll.
     pub fn steer(&mut self, to: Peer, len: usize, ethernet: &mut Ethernet, tcp: &mut Tcp) -> Option<Lane> {
-        let course = self.courses[to.0 as usize].get_or_insert_default();
+        let course = self.courses.get_or_make(to, Course::default);
         if !course.is_steered {
             if ethernet.is_acknowledged(to) {
                 course.ahead = 0;
@@ -102,7 +103,7 @@ impl Steering {
 
     /// The lane has taken all of the frame.
     pub fn note_done(&mut self, to: Peer) {
-        let course = self.courses[to.0 as usize].as_mut().expect("the frame was steered");
+        let course = self.courses.get_or_make(to, Course::default);
         (course.frames, course.is_steered) = (course.frames.wrapping_add(1), false);
     }
 }

@@ -4,6 +4,7 @@
 //! The stream that it carries is TCP's, so frames are encoded the same way. A poll that finds nothing makes no system
 //! call, a lone short frame takes one, and a burst shares packets.
 
+mod channel;
 mod inbound;
 mod interface;
 mod link;
@@ -14,19 +15,20 @@ mod socket;
 
 pub use roll_call::{Station, convene};
 
-use crate::burst::{Burst, Bursts};
+use crate::burst::Bursts;
+use crate::by_peer::ByPeer;
 use crate::contract::{Appetite, Cursor, Fault, Header, OnFault, Peer, Sent, Sink};
-use crate::tcp::wire::{self, Decoder};
-use interface::Interface;
-use link::{Link, TICK};
+use crate::tcp::wire;
+use channel::{Channels, Segment};
+use link::TICK;
 use outbound::{Outbound, Pool};
-use packet::{Head, Keys, Purpose, WINDOW};
+use packet::{Head, WINDOW};
 use rampion_base::settings::Settings;
 use rampion_base::{ErrorClass, OrFail, Result};
 use rampion_datatype::Buffer;
 use rustix::event::epoll;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
-use socket::{BATCH, Destination, Mac, Socket};
+use socket::{BATCH, Socket};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -36,64 +38,6 @@ const PACKETS_PER_POLL: usize = 32;
 const LEAST_GRANT: usize = 4;
 /// Time in which this process did not run, as when the job was suspended, is not held against its peers.
 const LONGEST_TICK: Duration = Duration::from_millis(100);
-
-/// Where the job's ranks are.
-struct Segment {
-    interface: Interface,
-    /// By rank.
-    macs: Vec<Mac>,
-    packet_bytes: usize,
-}
-
-/// All that concerns one peer.
-struct Channel {
-    link: Link,
-    destination: Destination,
-    decoder: Decoder,
-    /// A frame is waiting for room.
-    blocked: bool,
-    /// The peer has been given up.
-    ended: bool,
-    /// Whether it is in `Ethernet::unsettled`.
-    is_unsettled: bool,
-    burst: Burst,
-}
-
-struct Channels {
-    keys: Keys,
-    segment: Segment,
-    by_rank: Vec<Option<Box<Channel>>>,
-    leaving: bool,
-}
-
-impl Channels {
-    #[inline]
-    fn to(&mut self, peer: Peer) -> &mut Channel {
-        self.by_rank[peer.0 as usize].get_or_insert_with(|| {
-            let mut link = Link::new(&self.keys, peer.0);
-            link.set_leaving(self.leaving);
-            Box::new(Channel {
-                link,
-                destination: Destination::new(self.segment.interface.index, self.segment.macs[peer.0 as usize]),
-                decoder: Decoder::default(),
-                blocked: false,
-                ended: false,
-                is_unsettled: false,
-                burst: Burst::default(),
-            })
-        })
-    }
-
-    /// The channel that a packet belongs to, if it has the proof.
-    #[inline]
-    fn admit(&mut self, head: &Head) -> Option<&mut Channel> {
-        let proof = match self.by_rank.get(head.from as usize)? {
-            Some(channel) => channel.link.proof,
-            None => self.keys.proof(Purpose::Stream, head.from, self.keys.me),
-        };
-        ({ head.proof } == proof).then(|| self.to(Peer(head.from))).filter(|channel| !channel.ended)
-    }
-}
 
 pub struct Ethernet {
     socket: Socket,
@@ -127,9 +71,8 @@ impl Ethernet {
             timer,
             epoll,
             pool: Pool::new(segment.packet_bytes),
-            channels: Channels { keys, by_rank: segment.macs.iter().map(|_| None).collect(), segment, leaving: false },
-            // Longer than the launcher's, which knows better whose fault a silence is.
-            patience: Duration::from_secs(settings.host_timeout.into()) * 3 / 2,
+            channels: Channels { keys, by_peer: ByPeer::default(), segment, leaving: false },
+            patience: crate::contract::patience(settings),
             on_fault: crate::contract::panic_on_fault(),
             unsettled: Vec::new(),
             timer_set_at: None,
@@ -147,7 +90,7 @@ impl Ethernet {
             rampion_base::error!(Other, "one of the interfaces {names:?} has gone down; see `ip link`")
         })?;
         let (key, macs) = (rampion_bootstrap::random()?, Vec::from_iter(interfaces.iter().map(|it| it.mac)));
-        let open = |(rank, interface): (u32, Interface)| {
+        let open = |(rank, interface): (u32, interface::Interface)| {
             let station = Station::on(vec![interface.clone()], &key, rank);
             let station = station.map_err(|reason| rampion_base::error!(Other, "{reason}"))?;
             let segment = Segment { packet_bytes: interface.mtu, interface, macs: macs.clone() };
@@ -217,10 +160,7 @@ impl Ethernet {
         }
         let channel = self.channels.to(to);
         let burst = &mut channel.burst;
-        if self.bursts.continues(burst)
-            && (burst.listed || self.bursts.is_rapid(burst))
-            && channel.link.outbound.unsent() < BATCH
-        {
+        if self.bursts.includes_next(burst) && channel.link.outbound.unsent() < BATCH {
             self.bursts.withhold(to, burst);
         } else {
             self.transmit(to);
@@ -363,16 +303,14 @@ impl Ethernet {
     /// Tells the peers that this rank has talked to that it has finalized, or that it has started again.
     pub fn set_leaving(&mut self, leaving: bool) {
         self.channels.leaving = leaving;
-        for rank in 0..self.channels.by_rank.len() {
-            if let Some(channel) = &mut self.channels.by_rank[rank] {
-                channel.link.set_leaving(leaving);
-                self.transmit(Peer(rank as u32));
-            }
+        for peer in Vec::from_iter(self.channels.by_peer.iter().map(|(peer, _)| peer)) {
+            self.channels.to(peer).link.set_leaving(leaving);
+            self.transmit(peer);
         }
     }
 
     pub fn has_left(&self) -> bool {
-        let mut channels = self.unsettled.iter().filter_map(|peer| self.channels.by_rank[peer.0 as usize].as_ref());
+        let mut channels = self.unsettled.iter().filter_map(|&peer| self.channels.by_peer.get(peer));
         channels.all(|channel| channel.ended || channel.link.has_left())
     }
 }

@@ -32,6 +32,16 @@ impl Wish {
 /// The packet size where each packet costs a system call. With its headers it fits the kernel's largest segment.
 pub const SOCKET_PACKET_BYTES: usize = 63 << 10;
 
+/// What is known of a device once it is open.
+pub struct Facts {
+    pub driver: Driver,
+    /// Whether each packet costs a system call.
+    pub wraps_sockets: bool,
+    /// What a peer passes to `connect`.
+    pub address: Vec<u8>,
+    pub packet_bytes: usize,
+}
+
 /// A peer, as a device knows it.
 #[derive(Clone, Copy)]
 pub struct Remote(pub u64);
@@ -64,15 +74,7 @@ pub enum Event<'a> {
 
 /// Errors are reasons, for the user.
 pub trait Device: Send {
-    fn driver(&self) -> &Driver;
-
-    /// Whether each packet costs a system call.
-    fn wraps_sockets(&self) -> bool;
-
-    /// What a peer passes to `connect`.
-    fn address(&self) -> &[u8];
-
-    fn packet_bytes(&self) -> usize;
+    fn facts(&self) -> &Facts;
 
     /// Waits for nobody.
     fn connect(&mut self, address: &[u8]) -> Result<Remote, String>;

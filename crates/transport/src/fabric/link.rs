@@ -6,6 +6,7 @@
 
 use super::device::Remote;
 use crate::burst::Burst;
+use crate::by_peer::ByPeer;
 use crate::contract::{Peer, Sink};
 use crate::tcp::wire::{Decoder, HEAD, Malformed, Mark};
 use bytemuck::{Pod, Zeroable};
@@ -89,26 +90,23 @@ impl Link {
 }
 
 /// The links that have been used.
+#[derive(Default)]
 pub struct Links {
-    by_rank: Vec<Option<Box<Link>>>,
+    by_peer: ByPeer<Link>,
     pub used: Vec<Peer>,
 }
 
 impl Links {
-    pub fn new(ranks: usize) -> Self {
-        Self { by_rank: std::iter::repeat_with(|| None).take(ranks).collect(), used: Vec::new() }
-    }
-
     #[inline]
     pub fn to(&mut self, peer: Peer) -> &mut Link {
-        self.by_rank[peer.0 as usize].get_or_insert_with(|| {
+        self.by_peer.get_or_make(peer, || {
             self.used.push(peer);
-            Box::default()
+            Link::default()
         })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Link> {
-        self.used.iter().filter_map(|peer| self.by_rank[peer.0 as usize].as_deref())
+        self.used.iter().filter_map(|&peer| self.by_peer.get(peer))
     }
 }
 
@@ -126,14 +124,6 @@ mod tests {
         fn resume(&mut self, _: Peer, piece: &[u8]) -> Appetite {
             self.extend(piece);
             Appetite::More
-        }
-
-        fn landing(&mut self, _: Peer) -> Option<(*mut u8, usize)> {
-            None
-        }
-
-        fn landed(&mut self, _: Peer, _: usize) -> Appetite {
-            unreachable!("no landing was offered")
         }
     }
 

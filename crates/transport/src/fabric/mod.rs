@@ -13,7 +13,7 @@ mod waker;
 use crate::burst::Bursts;
 use crate::contract::{Cursor, Fault, Handle, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
 use crate::tcp::wire::{self, HEAD};
-use device::{Device, Event, Remote, SOCKET_PACKET_BYTES, Start, Ticket};
+use device::{Device, Event, Facts, Remote, SOCKET_PACKET_BYTES, Start, Ticket};
 use link::{Label, Links, Packet};
 use pool::Pool;
 use rampion_base::settings::{Settings, Transport};
@@ -89,16 +89,17 @@ impl Fabric {
     ) -> Result<Self> {
         let mut waker = Waker::new().or_fail(ErrorClass::Other, "cannot create a timer")?;
         waker.start(device.wait_descriptor());
+        let &Facts { packet_bytes, wraps_sockets, .. } = device.facts();
         Ok(Self {
             kind,
-            packet_bytes: device.packet_bytes(),
-            most_waiting: WAITING_BYTES / (device.packet_bytes() - size_of::<Label>()) + 1,
-            bursts: device.wraps_sockets().then(Bursts::new),
+            packet_bytes,
+            most_waiting: WAITING_BYTES / (packet_bytes - size_of::<Label>()) + 1,
+            bursts: wraps_sockets.then(Bursts::new),
             device,
             pool: Pool::default(),
             me,
             stamp: bytemuck::pod_read_unaligned(&blake3::derive_key("rampion fabric stamp", job_key)[..8]),
-            links: Links::new(size as usize),
+            links: Links::default(),
             size,
             address_of: Box::new(address_of),
             in_flight: 0,
@@ -107,7 +108,7 @@ impl Fabric {
             bytes_read: 0,
             waker,
             on_fault: panic_on_fault(),
-            patience: Duration::from_secs(settings.host_timeout.into()) * 3 / 2,
+            patience: crate::contract::patience(settings),
             next_audit: Instant::now(),
             leaving: false,
             dormant: false,
@@ -184,8 +185,7 @@ impl Fabric {
     fn post_or_withhold(&mut self, to: Peer) {
         let Some(bursts) = &mut self.bursts else { return self.post(to) };
         let link = self.links.to(to);
-        let is_in_burst = bursts.continues(&mut link.burst) && (link.burst.listed || bursts.is_rapid(&link.burst));
-        if is_in_burst && link.has_room(self.packet_bytes) {
+        if bursts.includes_next(&mut link.burst) && link.has_room(self.packet_bytes) {
             return bursts.withhold(to, &mut link.burst);
         }
         self.post(to);
@@ -371,15 +371,16 @@ impl Fabric {
         let link = self.links.to(peer);
         link.waiting.drain(..).for_each(|packet| self.pool.give_back(packet.slot));
         if !std::mem::replace(&mut link.ended, true) && !link.departed {
-            (self.on_fault)(Fault::Lost(
-                peer,
-                format!("{} ({}): {reason}", self.kind.name(), self.device.driver().name),
-            ));
+            (self.on_fault)(Fault::Lost(peer, self.describe(reason)));
         }
     }
 
     #[cold]
     fn fail(&self, reason: &str) {
-        (self.on_fault)(Fault::Local(error!(Other, "{} ({}): {reason}", self.kind.name(), self.device.driver().name)));
+        (self.on_fault)(Fault::Local(error!(Other, "{}", self.describe(reason))));
+    }
+
+    fn describe(&self, reason: &str) -> String {
+        format!("{} ({}): {reason}", self.kind.name(), self.device.facts().driver.name)
     }
 }

@@ -54,7 +54,7 @@ pub struct Pool {
 impl Pool {
     pub fn take(&mut self, device: &mut dyn Device) -> Result<u32, String> {
         if self.free.is_empty() {
-            let chunk = Chunk::new(SLOTS_PER_CHUNK, device.packet_bytes())?;
+            let chunk = Chunk::new(SLOTS_PER_CHUNK, device.facts().packet_bytes)?;
             // SAFETY: the pool keeps the chunk, and outlives the device.
             let descriptor = unsafe { device.register(chunk.memory()) }?;
             let first = (self.chunks.len() * SLOTS_PER_CHUNK) as u32;

@@ -10,7 +10,7 @@ mod sys;
 pub use choose::Providers;
 
 use crate::contract::Handle;
-use crate::fabric::device::{Descriptor, Device, Event, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
+use crate::fabric::device::{Descriptor, Device, Event, Facts, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
 use crate::fabric::pool::Chunk;
 use crate::offer::Driver;
 use choose::Candidate;
@@ -60,14 +60,11 @@ pub struct Ofi {
     inbox: Chunk,
 
     library: Library,
-    driver: Driver,
-    wraps_sockets: bool,
-    address: Vec<u8>,
+    facts: Facts,
     inbox_descriptor: Descriptor,
     /// The inbox's slots that have no receive posted.
     unposted: Vec<usize>,
     wait_descriptor: Option<c_int>,
-    packet_bytes: usize,
     inject_bytes: usize,
     /// Zero if the provider cannot read.
     read_bytes: usize,
@@ -86,7 +83,8 @@ pub fn open(wish: &Wish) -> Result<Box<dyn Device>, String> {
     for candidate in &candidates {
         match Ofi::open(Library::load()?, candidate) {
             Ok(mut ofi) => {
-                ofi.driver.fall = (ofi.wraps_sockets && wish.drivers.is_none()).then(|| wish.fall(first_failure));
+                ofi.facts.driver.fall =
+                    (candidate.wraps_sockets && wish.drivers.is_none()).then(|| wish.fall(first_failure));
                 return Ok(Box::new(ofi));
             }
             Err(reason) => drop(first_failure.get_or_insert(format!("{}: {reason}", candidate.provider))),
@@ -152,13 +150,15 @@ impl Ofi {
                 domain,
                 fabric,
                 library,
-                driver: Driver { name: provider.clone(), fall: None },
-                wraps_sockets,
-                address,
+                facts: Facts {
+                    driver: Driver { name: provider.clone(), fall: None },
+                    wraps_sockets,
+                    address,
+                    packet_bytes,
+                },
                 inbox_descriptor: Descriptor(null_mut()),
                 unposted: (0..receives).collect(),
                 wait_descriptor: (waitable && descriptor >= 0).then_some(descriptor),
-                packet_bytes,
                 inject_bytes,
                 read_bytes: if (*info).caps & FI_RMA != 0 { read_bytes } else { 0 },
                 registration_mode: attributes.mr_mode,
@@ -212,7 +212,7 @@ impl Ofi {
 
     fn post_receives(&mut self) -> Result<(), String> {
         while let Some(&slot) = self.unposted.last() {
-            let (endpoint, buffer, len) = (self.endpoint.0, self.inbox.slot(slot), self.packet_bytes);
+            let (endpoint, buffer, len) = (self.endpoint.0, self.inbox.slot(slot), self.facts.packet_bytes);
             let descriptor = self.inbox_descriptor.0;
             // SAFETY: the slot is registered, and is left alone until the receive completes.
             let receive = |context: *mut Context| unsafe {
@@ -243,24 +243,12 @@ impl Ofi {
 }
 
 impl Device for Ofi {
-    fn driver(&self) -> &Driver {
-        &self.driver
-    }
-
-    fn wraps_sockets(&self) -> bool {
-        self.wraps_sockets
-    }
-
-    fn address(&self) -> &[u8] {
-        &self.address
-    }
-
-    fn packet_bytes(&self) -> usize {
-        self.packet_bytes
+    fn facts(&self) -> &Facts {
+        &self.facts
     }
 
     fn connect(&mut self, address: &[u8]) -> Result<Remote, String> {
-        if address.len() != self.address.len() {
+        if address.len() != self.facts.address.len() {
             return Err("its address is of another family than this rank's; name an interface with -iface".to_owned());
         }
         let mut remote = 0;

@@ -15,6 +15,7 @@ pub use directory::Locator;
 pub use site::{Site, network_stack};
 
 use crate::burst::{Burst, Bursts};
+use crate::by_peer::ByPeer;
 use crate::contract::{Cursor, Fault, Header, OnFault, Peer, Sent, Sink};
 use directory::{Card, Directory};
 use link::{Connection, Link};
@@ -48,22 +49,18 @@ const IDLE_SWEEP_INTERVAL: Duration = Duration::from_micros(8);
 
 #[derive(Default)]
 struct Links {
-    by_peer: Vec<Option<Box<Link>>>,
+    by_peer: ByPeer<Link>,
     open: usize,
 }
 
 impl Links {
     #[inline]
     fn to(&mut self, peer: Peer) -> &mut Link {
-        let index = peer.0 as usize;
-        if index >= self.by_peer.len() {
-            self.by_peer.resize_with(index + 1, || None);
-        }
-        self.by_peer[index].get_or_insert_with(|| Box::new(Link::new(peer)))
+        self.by_peer.get_or_make(peer, || Link::new(peer))
     }
 
     fn in_use(&self) -> impl Iterator<Item = (Peer, &Link)> {
-        let all = (0..).zip(&self.by_peer).filter_map(|(peer, link)| Some((Peer(peer), link.as_deref()?)));
+        let all = self.by_peer.iter();
         all.filter(|(_, link)| matches!(link.connection, Connection::Coming(_) | Connection::Open(_)))
     }
 }
@@ -106,8 +103,7 @@ impl Tcp {
             directory: Directory::new(job_key, me.0, size),
             site,
             filtered: !(settings.interface_include.is_empty() && settings.interface_exclude.is_empty()),
-            // Longer than the launcher's, which knows better whose fault a silence is.
-            patience: Duration::from_secs(settings.host_timeout.into()) * 3 / 2,
+            patience: crate::contract::patience(settings),
             on_fault: crate::contract::panic_on_fault(),
             epoll: Arc::new(epoll),
             listeners: Vec::new(),

@@ -26,14 +26,6 @@ impl Sink for Heard {
     fn resume(&mut self, _: Peer, _: &[u8]) -> Appetite {
         Appetite::More
     }
-
-    fn landing(&mut self, _: Peer) -> Option<(*mut u8, usize)> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: usize) -> Appetite {
-        unreachable!("no landing was offered")
-    }
 }
 
 impl Rank {

@@ -152,14 +152,6 @@ mod tests {
             assert!(bytes.len() <= *length);
             Appetite::More
         }
-
-        fn landing(&mut self, _: Peer) -> Option<(*mut u8, usize)> {
-            None
-        }
-
-        fn landed(&mut self, _: Peer, _: usize) -> Appetite {
-            unreachable!("no landing was offered")
-        }
     }
 
     fn sample(random: &mut fastrand::Rng) -> (Vec<u8>, Record, Vec<Mark>) {

@@ -7,8 +7,7 @@ mod setup;
 mod sys;
 
 use crate::contract::Handle;
-use crate::fabric::device::{Descriptor, Device, Event, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
-use crate::offer::Driver;
+use crate::fabric::device::{Descriptor, Device, Event, Facts, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_uint};
 use std::mem::zeroed;
@@ -69,10 +68,8 @@ pub struct Ucx {
     context: Any,
     worker: Any,
     mailbox: std::rc::Rc<Mailbox>,
-    address: Vec<u8>,
     wait_descriptor: c_int,
-    driver: Driver,
-    wraps_sockets: bool,
+    facts: Facts,
     /// The user data for the next request, as most sends complete without one.
     spare: Option<Box<Pending>>,
 }
@@ -85,18 +82,17 @@ pub fn open(wish: &Wish) -> Result<Box<dyn Device>, String> {
     let context = library.init(wish)?;
     // SAFETY: the context is open.
     let (driver, wraps_sockets) = unsafe { library.driver(context, wish) };
+    let packet_bytes = if wraps_sockets { SOCKET_PACKET_BYTES } else { PACKET_BYTES };
     let mut ucx = Box::new(Ucx {
         context,
         library,
         worker: null_mut(),
         mailbox: Default::default(),
-        address: Vec::new(),
         wait_descriptor: -1,
-        driver,
-        wraps_sockets,
+        facts: Facts { driver, wraps_sockets, address: Vec::new(), packet_bytes },
         spare: None,
     });
-    let Ucx { library, context, worker, mailbox, address, wait_descriptor, .. } = &mut *ucx;
+    let Ucx { library, context, worker, mailbox, facts, wait_descriptor, .. } = &mut *ucx;
     let parameters =
         ucp_worker_params_t { field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE, thread_mode: UCS_THREAD_MODE_SERIALIZED };
     let handler = ucp_am_handler_param_t {
@@ -116,7 +112,7 @@ pub fn open(wish: &Wish) -> Result<Box<dyn Device>, String> {
         library.check("ucp_worker_set_am_recv_handler", (library.ucp_worker_set_am_recv_handler)(*worker, &handler))?;
         library.check("ucp_worker_get_efd", (library.ucp_worker_get_efd)(*worker, wait_descriptor))?;
         library.check("ucp_worker_get_address", (library.ucp_worker_get_address)(*worker, &mut start, &mut len))?;
-        address.extend(std::slice::from_raw_parts(start, len));
+        facts.address.extend(std::slice::from_raw_parts(start, len));
         (library.ucp_worker_release_address)(*worker, start);
     }
     Ok(ucx)
@@ -178,20 +174,8 @@ impl Ucx {
 const PLAIN: ucp_request_param_t = unsafe { zeroed() };
 
 impl Device for Ucx {
-    fn driver(&self) -> &Driver {
-        &self.driver
-    }
-
-    fn wraps_sockets(&self) -> bool {
-        self.wraps_sockets
-    }
-
-    fn address(&self) -> &[u8] {
-        &self.address
-    }
-
-    fn packet_bytes(&self) -> usize {
-        if self.wraps_sockets { SOCKET_PACKET_BYTES } else { PACKET_BYTES }
+    fn facts(&self) -> &Facts {
+        &self.facts
     }
 
     fn connect(&mut self, address: &[u8]) -> Result<Remote, String> {
