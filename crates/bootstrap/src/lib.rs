@@ -20,7 +20,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use rampion_base::{ErrorClass, OrFail, Result, settings};
-use rustix::fs::{MemfdFlags, memfd_create};
+use rampion_os::memory::anonymous_file;
 
 use agent::Agent;
 pub use agent::Connection;
@@ -259,13 +259,16 @@ impl Job {
     }
 }
 
+/// The program's exit handlers must not run, because they may call MPI.
 fn exit(status: u8) -> ! {
-    // SAFETY: a null stream flushes every stream, and `_exit` has no preconditions. The program's exit handlers must
-    // not run, because they may call MPI.
-    unsafe {
-        libc::fflush(std::ptr::null_mut());
-        libc::_exit(status.into())
-    }
+    flush_c_streams();
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(status.into()) }
+}
+
+fn flush_c_streams() {
+    // SAFETY: a null stream flushes every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
 fn print(text: &str) {
@@ -289,5 +292,5 @@ pub fn random<const N: usize>() -> Result<[u8; N]> {
 
 /// Makes the memory that a host's ranks will share.
 pub fn new_host_memory() -> Result<OwnedFd> {
-    memfd_create("rampion", MemfdFlags::CLOEXEC).or_fail(ErrorClass::NoMem, "cannot make shared memory")
+    anonymous_file().or_fail(ErrorClass::NoMem, "cannot make shared memory")
 }

@@ -10,22 +10,6 @@ use rampion_os::affinity::Cpus;
 use rampion_os::topology::{Level, Topology};
 use serde::{Deserialize, Serialize};
 
-/// A [`Level`] that can be sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(remote = "Level")]
-enum LevelOnWire {
-    Package,
-    Numa,
-    L3,
-    L2,
-    Core,
-    Thread,
-}
-
-/// A kind of group of CPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Object(#[serde(with = "LevelOnWire")] pub Level);
-
 /// How many of each level a host offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape([u32; Level::ALL.len()]);
@@ -47,7 +31,7 @@ impl Shape {
 pub struct Binding {
     pub to: BindTo,
     /// Ranks are dealt to these in turn.
-    pub map_by: Option<Object>,
+    pub map_by: Option<Level>,
     /// How many ranks in a row go to each of `map_by`.
     pub per_object: Option<u32>,
     pub cores_per_rank: Option<u32>,
@@ -64,7 +48,7 @@ pub enum BindTo {
     #[default]
     Share,
     Nothing,
-    Object(Object),
+    Object(Level),
     /// The kernel's numbers of the CPUs for each local rank in turn.
     Cpus(Vec<Vec<usize>>),
 }
@@ -95,8 +79,7 @@ fn coarse_shares(topology: &Topology, count: usize) -> Option<Vec<Option<Cpus>>>
 
 impl Binding {
     fn unit(&self) -> Level {
-        let threads = Object(Level::Thread);
-        if self.use_threads || self.to == BindTo::Object(threads) || self.map_by == Some(threads) {
+        if self.use_threads || self.to == BindTo::Object(Level::Thread) || self.map_by == Some(Level::Thread) {
             Level::Thread
         } else {
             Level::Core
@@ -157,10 +140,10 @@ impl Binding {
                 return Ok(lists.iter().cycle().take(count).map(|list| Some(list.iter().copied().collect())).collect());
             }
             BindTo::Share => None,
-            BindTo::Object(Object(level)) => Some(*level),
+            BindTo::Object(level) => Some(*level),
         };
         let is_fine = |level: Level| matches!(level, Level::Core | Level::Thread);
-        let spread = self.map_by.map(|object| object.0).or(bound_level);
+        let spread = self.map_by.or(bound_level);
         let domains = match spread.filter(|level| !is_fine(*level) || self.per_object.is_some()) {
             Some(level) => topology.groups(level),
             None => std::slice::from_ref(topology.cpus()),

@@ -147,7 +147,7 @@ impl Draft {
         let slots = pool.entries.iter().map(|&(node, slots, _)| {
             let (index, shape) = (node as usize, || shapes[node as usize]);
             let per_object = self.binding.per_object.zip(self.binding.map_by);
-            let per_host = per_object.map(|(each, object)| each.saturating_mul(shape().count(object.0)));
+            let per_host = per_object.map(|(each, level)| each.saturating_mul(shape().count(level)));
             let slots = match (per_host.or(self.layout.per_host), slots) {
                 _ if node == 0 && self.layout.no_local => 0,
                 (Some(_), _) if std::mem::replace(&mut seen[index], true) => 0,

@@ -7,9 +7,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::affinity::Cpus;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A kind of group of CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     Package,
     Numa,

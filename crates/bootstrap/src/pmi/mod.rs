@@ -25,6 +25,7 @@ use std::time::Duration;
 
 use rampion_base::{ErrorClass, OrFail, Result, ensure};
 
+use crate::flush_c_streams;
 use crate::protocol::Identity;
 use crate::table::{Draft, Entry, Group, Table};
 use board::Board;
@@ -183,11 +184,6 @@ impl Pmi {
         self.board.bulletin().set_finalized(self.local_index, !active);
         self.store.set_active(active);
     }
-}
-
-fn flush_c_streams() {
-    // SAFETY: a null stream flushes every stream.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
 fn end_job(store: &dyn Store, status: u8) {

@@ -7,7 +7,7 @@ use rampion_base::{Result, error};
 use rampion_os::affinity::Cpus;
 use rampion_os::topology::Level;
 
-use crate::binding::{BindTo, Binding, Object};
+use crate::binding::{BindTo, Binding};
 use crate::hosts::count;
 use crate::hosts::rankfile::parse_slots;
 
@@ -25,7 +25,7 @@ pub struct Layout {
     pub binding: Binding,
 }
 
-fn object(word: &str, others: &[&'static str]) -> Result<Object> {
+fn object(word: &str, others: &[&'static str]) -> Result<Level> {
     let level = match word {
         "socket" => Some(Level::Package),
         "l1cache" => Some(Level::Core),
@@ -33,7 +33,7 @@ fn object(word: &str, others: &[&'static str]) -> Result<Object> {
         _ => Level::ALL.into_iter().find(|level| level.name() == word),
     };
     let known = Level::ALL.map(Level::name).into_iter().chain(["socket"]).chain(others.iter().copied());
-    level.map(Object).ok_or_else(|| error!(Arg, "{word:?} is unknown; {}", did_you_mean(word, known)))
+    level.ok_or_else(|| error!(Arg, "{word:?} is unknown; {}", did_you_mean(word, known)))
 }
 
 impl Layout {
@@ -81,8 +81,8 @@ impl Layout {
         let (kind, modifiers) = policy.split_once(':').unwrap_or((&policy, ""));
         self.binding.to = match kind {
             "none" => BindTo::Nothing,
-            "rr" => BindTo::Object(Object(Level::Thread)),
-            "cpu-list" => BindTo::Object(Object(Level::Core)),
+            "rr" => BindTo::Object(Level::Thread),
+            "cpu-list" => BindTo::Object(Level::Core),
             "user" => {
                 let list = |text: &str| Cpus::parse(&text.replace('+', ",")).filter(|cpus| !cpus.is_empty());
                 let lists: Option<_> = modifiers.split(',').map(|text| Some(list(text)?.iter().collect())).collect();
