@@ -5,9 +5,12 @@ C     Fixed form, with MPI-1's default integers for addresses and attributes.
       INTEGER E, KEY, COPY, VALUE, BOTH, EXTENT(2)
       INTEGER LENGTHS(2), PLACES(2), TYPES(2)
       LOGICAL FOUND
+C     The names of intrinsics are the program's to use.
+      INTEGER KIND
       DATA LENGTHS /1, 1/, PLACES /0, 8/, EXTENT /0, -1/
       CALL MPI_INIT(E)
-      TYPES(1) = MPI_INTEGER
+      KIND = MPI_INTEGER
+      TYPES(1) = KIND
       TYPES(2) = MPI_DOUBLE_PRECISION
       CALL MPI_TYPE_STRUCT(2, LENGTHS, PLACES, TYPES, BOTH, E)
       CALL MPI_TYPE_EXTENT(BOTH, EXTENT(1), E)

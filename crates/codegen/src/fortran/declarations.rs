@@ -6,12 +6,13 @@ use super::{handle_types, value};
 use crate::emit;
 use crate::spec::{self, Abi, CONSTANTS, Constant};
 
-/// Valid in both fixed and free form: no line is continued, and each lies within columns 7 to 72.
+/// Valid in both fixed and free form: no line is continued, and each lies within columns 7 to 72. It calls no
+/// intrinsic, whose name the program may have given to a variable.
 pub fn include_file() -> String {
     let mut text = constants(Style::Integers) + &sentinels(Style::Integers) + &external_callbacks();
     for (name, result) in [
-        ("WTIME", "REAL(KIND=KIND(1D0))"),
-        ("WTICK", "REAL(KIND=KIND(1D0))"),
+        ("WTIME", "REAL(KIND=8)"),
+        ("WTICK", "REAL(KIND=8)"),
         ("AINT_ADD", "INTEGER(KIND=8)"),
         ("AINT_DIFF", "INTEGER(KIND=8)"),
     ] {
