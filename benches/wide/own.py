@@ -87,9 +87,9 @@ def own_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
     plain = partial(scorecard, effort, work)
 
     def tasks(family: str, cases: list[str], command: Callable[[Contender, list[str]], Command] = plain,
-              packages: frozenset[str] = EVERYONE) -> Iterator[Task]:
+              packages: frozenset[str] = EVERYONE, priority: int = 0) -> Iterator[Task]:
         for piece in chunks(cases, effort.cases_per_job):
-            yield Task(family, setting, piece, command, parse, packages, int(setting is CROWDED_TCP))
+            yield Task(family, setting, piece, command, parse, packages, priority + (setting is CROWDED_TCP))
 
     fixed = ["barrier:0", "comm_dup:8", "comm_split:8"]
     yield from tasks("collectives", cases_of(COLLECTIVES.split(), sizes) + fixed)
@@ -116,4 +116,6 @@ def own_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
     calls = cases_of(["latency", "exchange", "allreduce"], [8, 1024, 65536])
     yield from tasks("fortran", [*calls, "barrier:0"], partial(fortran, effort, work))
     yield from tasks("mpi4py", calls + cases_of(["pickled_latency", "pickled_allgather"], [8, 65536]), partial(python, effort, work))
-    yield from tasks("rust", cases_of(["round-trip", "exchange", "allreduce"], [8, 1024, 65536, 4 << 20]), partial(rust, effort, work))
+    # It starts with a release build, for which a quick run has no time.
+    yield from tasks("rust", cases_of(["round-trip", "exchange", "allreduce"], [8, 1024, 65536, 4 << 20]),
+                     partial(rust, effort, work), priority=2)

@@ -74,7 +74,7 @@ def tables(results: Results, bar: float, rows: int) -> str:
     for group, ratios in sorted(results.groups().items(), key=lambda item: item[1][0]):
         lost = sum(title.startswith(f"{group}/") for title in losses)
         mean = statistics.geometric_mean(ratios)
-        lines.append(f"{group:<32}{len(ratios):>6}{ratios[0]:>8.2f}{mean:>8.2f}{ratios[-1]:>8.2f}{lost:>8}")
+        lines.append(f"{group:<32}{len(ratios):>6}{ratios[0]:>8.2f} {mean:>7.2f} {ratios[-1]:>7.2f}{lost:>8}")
 
     if results.faults:
         lines += ["", "jobs that failed:", *(f"  {fault}" for fault in dict.fromkeys(results.faults))]
