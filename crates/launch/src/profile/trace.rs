@@ -4,7 +4,6 @@ use std::io::{self, BufWriter, Write};
 use std::time::SystemTime;
 
 use rampion_profile::Account;
-use serde_json::json;
 
 pub struct Trace<W: Write> {
     out: BufWriter<W>,
@@ -21,6 +20,15 @@ impl std::fmt::Display for Micro {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}.{:03}", self.0 / 1000, self.0 % 1000)
     }
+}
+
+/// A JSON string. This crate is in Rust programs, where `serde_json`'s comparisons of numbers would break inference.
+fn quoted(text: &str) -> String {
+    let escaped = |letter: char| match letter {
+        '"' | '\\' | ..' ' => format!("\\u{:04x}", u32::from(letter)),
+        _ => letter.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
 }
 
 impl<W: Write> Trace<W> {
@@ -48,19 +56,21 @@ impl<W: Write> Trace<W> {
         // Viewers take process 0 for the kernel, and want each thread's id to be unique.
         let (out, pid) = (&mut self.out, u64::from(rank) + 1);
         let tid = |thread: u8| pid << 8 | u64::from(thread);
-        let label = |name, thread, args| json!({"ph": "M", "name": name, "pid": pid, "tid": tid(thread), "args": args});
+        let label = |name: &str, thread, key: &str, value: String| {
+            format!(r#"{{"ph":"M","name":"{name}","pid":{pid},"tid":{},"args":{{"{key}":{value}}}}}"#, tid(thread))
+        };
         let comma = if std::mem::replace(&mut self.has_events, true) { "," } else { "" };
-        write!(out, "{comma}\n{}", label("process_name", 0, json!({"name": format!("rank {rank} on {host}")})))?;
-        write!(out, ",\n{}", label("process_sort_index", 0, json!({"sort_index": rank})))?;
+        write!(out, "{comma}\n{}", label("process_name", 0, "name", quoted(&format!("rank {rank} on {host}"))))?;
+        write!(out, ",\n{}", label("process_sort_index", 0, "sort_index", rank.to_string()))?;
 
-        let calls: Vec<_> = account.calls.iter().map(|(name, _)| json!(name).to_string()).collect();
-        let communicators: Vec<_> = account.communicators.iter().map(|(name, _)| json!(name).to_string()).collect();
+        let calls: Vec<_> = account.calls.iter().map(|(name, _)| quoted(name)).collect();
+        let communicators: Vec<_> = account.communicators.iter().map(|(name, _)| quoted(name)).collect();
         // A host whose clock is behind would otherwise begin before the job.
         let (began, mut is_named) = (account.began.saturating_sub(self.origin), [false; 256]);
         for span in &account.timeline {
             if !std::mem::replace(&mut is_named[usize::from(span.thread)], true) {
-                let name = json!({"name": format!("thread {}", span.thread)});
-                write!(out, ",\n{}", label("thread_name", span.thread, name))?;
+                let name = quoted(&format!("thread {}", span.thread));
+                write!(out, ",\n{}", label("thread_name", span.thread, "name", name))?;
             }
             let name =
                 calls.get(usize::from(span.call)).filter(|_| span.call > 0).map_or(r#""several calls""#, |it| it);

@@ -73,8 +73,7 @@ fn shared_vectors_of_any_length_are_buffers() {
     rampion::test(2, |world| {
         let other = 1 - world.rank();
         for len in [0, 1, 200_000] {
-            let (mut mine, mut theirs) =
-                (SharedVec::from_fn(len, |at| at + world.rank())?, SharedVec::<usize>::zeroed(len)?);
+            let (mut mine, mut theirs) = (SharedVec::from_fn(len, |at| at + world.rank())?, SharedVec::zeroed(len)?);
             world.sendrecv(&mine, other, &mut theirs, other, 0)?;
             world.sendrecv_in_place(&mut mine, other, other, 0)?;
             assert!(theirs.iter().copied().eq(other..len + other) && *mine == *theirs);
