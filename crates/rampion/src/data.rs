@@ -6,9 +6,8 @@ use rampion_base::ensure;
 use rampion_datatype::Predefined;
 use std::alloc;
 use std::any::{TypeId, type_name};
-use std::collections::BTreeMap;
 use std::mem::offset_of;
-use std::sync::{PoisonError, RwLock};
+use std::sync::OnceLock;
 
 /// A type that travels as it lies in memory: a number, or an array, tuple or struct of such types.
 ///
@@ -120,15 +119,23 @@ impl Layout {
 /// The core's description of `T`, which is made once.
 #[inline]
 pub(crate) fn datatype_of<T: Data>() -> Result<&'static Datatype> {
+    /// A program has few types, and a list that only grows is read without a lock.
+    struct Known(TypeId, Datatype, OnceLock<&'static Known>);
+
     #[inline(never)]
     fn derived(id: TypeId, layout: &Layout) -> Result<&'static Datatype> {
-        static KNOWN: RwLock<BTreeMap<TypeId, &Datatype>> = RwLock::new(BTreeMap::new());
-        if let Some(known) = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
-            return Ok(known);
+        static FIRST: OnceLock<&Known> = OnceLock::new();
+        let mut place = &FIRST;
+        loop {
+            match place.get() {
+                Some(Known(known, datatype, _)) if *known == id => return Ok(datatype),
+                Some(Known(.., next)) => place = next,
+                None => {
+                    let made = layout.datatype()?;
+                    place.get_or_init(|| Box::leak(Box::new(Known(id, made, OnceLock::new()))));
+                }
+            }
         }
-        let made = layout.datatype()?;
-        let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(known.entry(id).or_insert_with(|| Box::leak(Box::new(made))))
     }
     match T::LAYOUT.shape {
         Shape::Named(named) => Ok(Datatype::predefined(named)),

@@ -65,7 +65,7 @@ impl<'env> Tether<'env> {
     }
 
     #[inline]
-    pub fn is_last(&self, _: &Held) -> bool {
+    fn is_last(&self, _: &Held) -> bool {
         Rc::strong_count(&self.0) == 1
     }
 }

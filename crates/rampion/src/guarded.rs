@@ -61,9 +61,11 @@ impl<T> Guarded<T> {
     }
 }
 
-impl<T: Clone> Clone for Guarded<T> {
-    fn clone(&self) -> Self {
-        Self::new(self.get(&lock::hold()).clone())
+impl<T: Send> Guarded<T> {
+    /// A value that any thread may have needs the lock only while it is shared.
+    #[inline(always)]
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.0
     }
 }
 

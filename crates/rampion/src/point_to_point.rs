@@ -193,6 +193,7 @@ impl<'env> Scope<'env> {
 }
 
 impl<B: Buf> Request<(B, Status)> {
+    #[inline]
     fn receiving(mut self) -> Self {
         self.is_receive = true;
         self.conclude = |(_, status), raw| Status::new::<B::Item>(raw).map(|new| *status = new);

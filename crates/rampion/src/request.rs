@@ -60,7 +60,7 @@ unsafe impl<T: Send> Sync for Request<T> {}
 impl<T> Request<T> {
     /// # Safety
     /// `buffers` points into the flight's cargo, the rest of which is `'static`. Either a scope that they outlive has
-    /// the flight, and `is_scoped` says so, or they are `'static` too.
+    /// the flight until it lands, and `is_scoped` says so, or they are `'static` too.
     #[inline]
     pub(crate) unsafe fn new(flight: Tether<'_>, buffers: *mut Option<T>, is_scoped: bool) -> Self {
         // SAFETY: the request, which cannot outlive `T`, passes the flight on only if `T` is `'static`.
@@ -111,6 +111,7 @@ impl<T> Request<T> {
     }
 
     /// Takes the buffers of a flight that has landed.
+    #[inline]
     fn collect(&mut self, held: Held) -> Result<T> {
         let flight = self.flight.take().expect("a request is collected once");
         let outcome = {

@@ -7,6 +7,7 @@ use crate::{Comm, Error, Request, Result, backend};
 use rampion_os::lock::{self, Held};
 use smallvec::SmallVec;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// borrowed buffers too.
 pub struct Scope<'env> {
     pub(crate) core: Guarded<Rc<backend::Comm>>,
-    /// `None` only where `'env` is `'static`. It is emptied before it is dropped.
+    /// Those that are under way, or have an error to report. `None` only where `'env` is `'static`.
     flights: Option<Guarded<RefCell<Flights<'env>>>>,
 }
 
@@ -63,10 +64,13 @@ impl Comm {
     ///     });
     /// }
     /// ```
+    #[inline]
     pub fn scope<'env, R>(&self, body: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R> {
-        let scope = Scope { core: self.core.clone(), flights: Some(Guarded::new(RefCell::default())) };
-        let result = body(&scope);
-        let landing = scope.land(result.is_err());
+        // SAFETY: the copy is never dropped, and is gone before `self` is.
+        let core = unsafe { std::ptr::read(&self.core) };
+        let mut open = Open(ManuallyDrop::new(Scope { core, flights: Some(Guarded::new(RefCell::default())) }));
+        let result = body(&open.0);
+        let landing = open.land(result.is_err());
         result.and_then(|value| landing.map(|()| value))
     }
 }
@@ -88,7 +92,7 @@ impl<'env> Scope<'env> {
     pub(crate) fn start<T: Send + 'env>(
         &self,
         buffers: T,
-        begin: impl FnOnce(&mut T, Runway<'_>) -> Result,
+        begin: impl FnOnce(&mut T, Runway<'_, 'env>) -> Result,
     ) -> Result<Request<T>> {
         self.start_with(buffers, (), |buffers, (), runway| begin(buffers, runway))
     }
@@ -99,98 +103,109 @@ impl<'env> Scope<'env> {
         &self,
         buffers: T,
         op: O,
-        begin: impl FnOnce(&mut T, &O, Runway<'_>) -> Result,
+        begin: impl FnOnce(&mut T, &O, Runway<'_, 'env>) -> Result,
     ) -> Result<Request<T>> {
         let (flight, cargo) = Tether::new((Some(buffers), op));
-        // This comes first, so that no failure can leave an operation that the scope does not know of.
-        if let Some(flights) = &self.flights {
-            enlist(flights, &flight);
-        }
         // SAFETY: nothing else looks at the cargo yet, and it stays where it is as long as the flight.
         let (slot, op) = unsafe { (&raw mut (*cargo).0, &(*cargo).1) };
         // SAFETY: as above.
         let buffers = unsafe { (*slot).as_mut() }.expect("the cargo is aboard");
-        begin(buffers, op, Runway { comm: &self.core, flight: &*flight })?;
-        // SAFETY: the slot is in the flight. Either the scope has that until it lands, or `'env` is `'static`.
+        begin(buffers, op, Runway { scope: self, flight: &flight })?;
+        // SAFETY: the slot is in the flight. Either the scope has that unless it has landed, or `'env` is `'static`.
         Ok(unsafe { Request::new(flight, slot, self.flights.is_some()) })
     }
+}
 
+/// A scope that has yet to end. It only borrows its communicator.
+struct Open<'env>(ManuallyDrop<Scope<'env>>);
+
+impl Open<'_> {
     /// Waits for every flight, and gives the first error that the program has not seen.
-    fn land(&self, should_cancel: bool) -> Result {
-        let Some(flights) = &self.flights else { return Ok(()) };
-        let flights = flights.get(&lock::hold()).take();
-        if flights.is_empty() {
-            return Ok(());
-        }
-        let held = lock::hold_for(|| "end of scope");
-        if should_cancel {
-            flights.iter().for_each(|flight| flight.cancel(&held));
-        }
-        // The operation may never end, and the memory that it uses cannot be given back before it has.
-        let is_hopeless = should_cancel && std::thread::panicking() || IS_FINALIZED.load(Relaxed);
-        if is_hopeless && !flights.iter().all(|flight| flight.has_landed(&held)) {
-            backend::abort(&held, PANIC_STATUS, "a scope with operations under way panicked, or outlived MPI");
-        }
-        flights.iter().for_each(|flight| flight.wait(&held));
-        flights.iter().find_map(|flight| unseen_error(flight, &held)).map_or(Ok(()), Err)
+    #[inline]
+    fn land(&mut self, should_cancel: bool) -> Result {
+        let flights = self.0.flights.as_mut().map(|flights| flights.get_mut().get_mut());
+        let Some(flights) = flights.filter(|flights| !flights.is_empty()) else { return Ok(()) };
+        let outcome = await_all(flights, should_cancel);
+        // This drops the program's values, so it comes after the lock has been let go.
+        *flights = Flights::new();
+        outcome
     }
 }
 
-fn unseen_error(flight: &AnyFlight<'_>, held: &Held) -> Option<Error> {
-    let log = flight.log(held);
-    log.outcome.as_ref().err().filter(|_| !log.is_collected).cloned()
-}
-
-/// Adds a flight. Rather than grow a long list, it drops the flights that are over and have nothing to report.
-#[inline]
-fn enlist<'env>(flights: &Guarded<RefCell<Flights<'env>>>, flight: &Tether<'env>) {
-    // Declared before the lock, so that they are dropped after it.
-    let _spent;
-    let held = lock::hold();
-    let flights = &mut *flights.get(&held).borrow_mut();
-    if flights.len() >= FEWEST_TO_PRUNE && flights.len() == flights.capacity() {
-        _spent = prune(flights, &held);
-    }
-    flights.push(flight.share(&held));
-}
-
-#[cold]
-fn prune<'env>(flights: &mut Flights<'env>, held: &Held) -> Flights<'env> {
-    // One that another thread is still starting seems to have landed, but that thread has a tether.
-    let is_spent =
-        |flight: &Tether| flight.is_last(held) && flight.has_landed(held) && unseen_error(flight, held).is_none();
-    let spent;
-    (spent, *flights) = std::mem::take(flights).into_iter().partition(is_spent);
-    flights.reserve(flights.len());
-    spent
-}
-
-impl Drop for Scope<'_> {
+impl Drop for Open<'_> {
     /// Flights are left here only by a panic, which matters more than their errors.
+    #[inline]
     fn drop(&mut self) {
         let _ = self.land(true);
     }
 }
 
-/// The right to start one flight's operation.
-pub(crate) struct Runway<'a> {
-    comm: &'a Guarded<Rc<backend::Comm>>,
-    flight: &'a AnyFlight<'a>,
+fn await_all(flights: &[Tether<'_>], should_cancel: bool) -> Result {
+    let held = lock::hold_for(|| "end of scope");
+    if should_cancel {
+        flights.iter().for_each(|flight| flight.cancel(&held));
+    }
+    // The operation may never end, and the memory that it uses cannot be given back before it has.
+    let is_hopeless = should_cancel && std::thread::panicking() || IS_FINALIZED.load(Relaxed);
+    if is_hopeless && !flights.iter().all(|flight| flight.has_landed(&held)) {
+        backend::abort(&held, PANIC_STATUS, "a scope with operations under way panicked, or outlived MPI");
+    }
+    flights.iter().for_each(|flight| flight.wait(&held));
+    flights.iter().find_map(|flight| unseen_error(flight, &held)).map_or(Ok(()), Err)
 }
 
-impl Runway<'_> {
+#[inline]
+fn unseen_error(flight: &AnyFlight<'_>, held: &Held) -> Option<Error> {
+    let log = flight.log(held);
+    log.outcome.as_ref().err().filter(|_| !log.is_collected).cloned()
+}
+
+/// Whether a scope has no more need of a flight.
+#[inline]
+fn is_spent(flight: &AnyFlight<'_>, held: &Held) -> bool {
+    flight.has_landed(held) && unseen_error(flight, held).is_none()
+}
+
+/// Takes out the flights that are spent, and leaves room for as many again as stay.
+#[cold]
+fn prune<'env>(flights: &mut Flights<'env>, held: &Held) -> Flights<'env> {
+    let spent;
+    (spent, *flights) = std::mem::take(flights).into_iter().partition(|flight| is_spent(flight, held));
+    flights.reserve(flights.len());
+    spent
+}
+
+/// The right to start one flight's operation.
+pub(crate) struct Runway<'a, 'env> {
+    scope: &'a Scope<'env>,
+    flight: &'a Tether<'env>,
+}
+
+impl Runway<'_, '_> {
     /// Runs `call` under the lock. It must neither own nor run anything of the program's.
     #[inline]
     pub fn with(self, call: impl FnOnce(&Rc<backend::Comm>) -> Result<backend::Request>) -> Result {
-        let comm = self.comm;
+        let comm = &self.scope.core;
         self.under_lock(|held| call(comm.get(held)))
     }
 
     /// The same, for an operation on another kind of object.
     #[inline]
     pub fn under_lock(self, call: impl FnOnce(&Held) -> Result<backend::Request>) -> Result {
-        let held = enter_for(|| "start of request")?;
-        self.flight.take_off(&held, call(&held)?);
+        // Declared before the lock, so that they are dropped after it.
+        let _spent;
+        let (Self { scope, flight }, held) = (self, enter_for(|| "start of request")?);
+        flight.take_off(&held, call(&held)?);
+        // A short send is over already, so its flight is freed while the message travels.
+        if let Some(flights) = &scope.flights
+            && !is_spent(flight, &held)
+        {
+            let flights = &mut *flights.get(&held).borrow_mut();
+            flights.push(flight.share(&held));
+            if flights.len() >= FEWEST_TO_PRUNE && flights.len() == flights.capacity() {
+                _spent = prune(flights, &held);
+            }
+        }
         Ok(())
     }
 }

@@ -51,6 +51,7 @@ impl Comm {
     }
 
     /// Gives every rank every rank's `data`, in rank order.
+    #[inline]
     pub fn allgather<S, R>(&self, data: &S, room: &mut R) -> Result
     where
         S: Buf + ?Sized,
@@ -61,6 +62,7 @@ impl Comm {
     }
 
     /// Sends each rank its block of `data`, and fills each block of `room` with what that rank sent.
+    #[inline]
     pub fn alltoall<S, R>(&self, data: &S, room: &mut R) -> Result
     where
         S: Blocks + ?Sized,

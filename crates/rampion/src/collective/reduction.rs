@@ -27,6 +27,7 @@ const TOKEN: Token = Token(());
 /// ```
 impl Comm {
     /// Combines the ranks' `data`, place by place, into `root`'s `room`. The others' is not used, and may be empty.
+    #[inline]
     pub fn reduce<S, R>(&self, data: &S, room: &mut R, op: impl Op<S::Item>, root: usize) -> Result
     where
         S: Buf + ?Sized,

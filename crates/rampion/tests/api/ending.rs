@@ -1,4 +1,4 @@
-//! In each test, one rank fails while another waits for it.
+//! How jobs end. Mostly one rank fails while another waits for it.
 
 #[test]
 #[should_panic(expected = "the mesh is upside down")]
@@ -40,4 +40,17 @@ fn a_panic_that_would_free_a_buffer_in_use_ends_the_job() {
 #[should_panic(expected = "MPI has been finalized")]
 fn nothing_is_sent_after_the_end() {
     rampion::test(1, |world| Ok(rampion::finalize().and_then(|()| world.send(&1, 0, 0))?));
+}
+
+#[test]
+#[should_panic(expected = "everything was dropped")]
+fn values_may_outlive_mpi() {
+    rampion::test(1, |world| {
+        let (vector, group) = (rampion::SharedVec::from_slice(&[7u8; 100_000])?, world.group());
+        let rest = (world.dup()?, rampion::Window::<u8>::new(world, 8)?, world.irecv(vec![0u8; 8], 0, 0)?);
+        rampion::finalize()?;
+        assert_eq!((vector[99_999], group.size()), (7, 1));
+        drop((vector, group, rest));
+        Err("everything was dropped".into())
+    });
 }

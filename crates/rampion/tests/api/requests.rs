@@ -131,6 +131,23 @@ fn a_scope_that_fails_lets_go_of_its_buffers() {
 }
 
 #[test]
+fn a_scope_reports_an_operation_that_failed_as_it_started() {
+    rampion::test(1, |world| {
+        let mut room = [0u8; 600];
+        world.send(&[1u8; 2], 0, 1)?;
+        world.probe(0, 1)?;
+        let outcome = world.scope(|scope| {
+            scope.irecv(0u8, 0, 1)?;
+            // So many that the scope forgets those that are over.
+            room.iter_mut().try_for_each(|slot| scope.irecv(slot, 0, 0).and(world.ssend(&7u8, 0, 0)))
+        });
+        refused(outcome, ErrorClass::Truncate, "truncated");
+        assert_eq!(room, [7; 600]);
+        Ok(())
+    });
+}
+
+#[test]
 fn the_first_to_finish_is_found() {
     rampion::test(1, |world| {
         let mut requests = vec![world.irecv(0, 0, 0)?, world.irecv(0, 0, 1)?];
