@@ -44,7 +44,9 @@ pub fn install(agent: Option<RawFd>) {
             let mut action: libc::sigaction = mem::zeroed();
             if libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL {
                 action.sa_sigaction = report as *const () as usize;
-                action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESETHAND;
+                // Only these can be an overflow. The spare stacks of Rust's runtime may be too small for the unwinder.
+                let spare_stack = if matches!(signal, libc::SIGSEGV | libc::SIGBUS) { libc::SA_ONSTACK } else { 0 };
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESETHAND | spare_stack;
                 libc::sigaction(signal, &action, ptr::null_mut());
             }
         }
