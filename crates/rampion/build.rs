@@ -11,7 +11,7 @@ fn main() {
 #[cfg(feature = "shared")]
 fn link() -> Result<(), String> {
     use rampion_codegen::spec::Abi;
-    use std::path::{Path, PathBuf};
+    use std::path::PathBuf;
 
     let abi = match (cfg!(feature = "shared-mpich"), cfg!(feature = "shared-openmpi")) {
         (false, false) => Abi::Standard,
@@ -23,10 +23,17 @@ fn link() -> Result<(), String> {
 
     println!("cargo::rerun-if-env-changed=PATH");
     let advice = "the `shared` features need an install with the C libraries: put its `bin` first in PATH";
-    let asked = std::process::Command::new("rampion").args(["mpicc", "--showme:libdirs"]).output();
-    let said = asked.map_err(|cause| format!("cannot run `rampion` ({cause}); {advice}"))?.stdout;
-    let said = String::from_utf8_lossy(&said);
-    let folder = Path::new(said.trim_end());
+    let ask = |words: &[&str]| {
+        let asked = std::process::Command::new("rampion").args(words).output();
+        let said = asked.map_err(|cause| format!("cannot run `rampion` ({cause}); {advice}"))?.stdout;
+        Ok::<_, String>(String::from_utf8_lossy(&said).trim_end().to_owned())
+    };
+    // The private functions that the crate calls may change between versions.
+    let (found, wanted) = (ask(&["version"])?, concat!("Rampion ", env!("CARGO_PKG_VERSION")));
+    if found != wanted {
+        return Err(format!("the `rampion` in PATH is {found:?}, but this crate needs {wanted}; {advice}"));
+    }
+    let folder = PathBuf::from(ask(&["mpicc", "--showme:libdirs"])?);
     let library = folder.join(abi.soname());
     if !library.is_absolute() || !library.exists() {
         return Err(format!("the `rampion` in PATH has no {}; {advice}", library.display()));
@@ -34,7 +41,7 @@ fn link() -> Result<(), String> {
 
     // `cargo run` and `cargo test` tell the loader of a library's folder only if it is under `target`.
     let near = PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets it")).join("lib");
-    mirror(folder, &near)
+    mirror(&folder, &near)
         .map_err(|cause| format!("cannot link {} into {}: {cause}", folder.display(), near.display()))?;
     println!("cargo::rustc-link-search=native={}", near.display());
     println!("cargo::rustc-link-lib=dylib:+verbatim={}", abi.soname());
