@@ -3,6 +3,7 @@
 use crate::{cargo, output, root, run, target};
 use anyhow::{Context, Result};
 use rampion_codegen::{fortran, spec::Abi};
+use std::ffi::OsString;
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::symlink;
@@ -44,66 +45,74 @@ const COMPANIONS: &[(Abi, &str, Source, &[&str])] = &[
 
 const FORTRAN_SONAME: &str = "librampion_fortran.so.1";
 
+#[derive(Clone)]
 pub struct Build {
     pub dev: bool,
     pub abis: Vec<Abi>,
-    /// The root of an older system, whose glibc the binaries are linked against.
-    pub sysroot: Option<PathBuf>,
+    /// A `PATH` whose `cc` links against an older glibc.
+    pub portable_path: Option<OsString>,
+}
+
+/// What Cargo has linked.
+pub struct Binary {
+    pub package: String,
+    pub profile: &'static str,
+    pub path: PathBuf,
+    /// Where it goes in an install.
+    place: PathBuf,
 }
 
 impl Build {
-    /// `--sysroot` alone would leave a native compiler's own libraries first in its search.
-    fn link_flags(&self) -> Vec<String> {
-        let flags = self.sysroot.iter().map(|root| root.display()).flat_map(|root| {
-            // The compiler's libgcc_s needs a newer glibc, but only its names are taken.
-            [format!("--sysroot={root}"), format!("-B{root}/usr/lib64"), "-Wl,--allow-shlib-undefined".to_owned()]
-        });
-        flags.collect()
-    }
-
     pub fn cc(&self) -> Command {
         let mut command = Command::new("cc");
-        command.args(self.link_flags());
+        command.envs(self.portable_path.iter().map(|path| ("PATH", path)));
         command
-    }
-
-    /// Other flags would make Cargo build everything again, so a build against a sysroot has a folder of its own.
-    fn output_folder(&self) -> PathBuf {
-        if self.sysroot.is_some() { target().join("portable") } else { target() }
     }
 
     fn cargo(&self) -> Command {
         let mut command = cargo();
-        if let Some(sysroot) = &self.sysroot {
-            // These replace the user's own flags, such as `target-cpu=native`, which would not be portable.
-            let flags: Vec<_> = self.link_flags().iter().map(|flag| format!("-Clink-arg={flag}")).collect();
-            command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).env("CARGO_TARGET_DIR", self.output_folder());
-            command.env("CFLAGS", format!("'--sysroot={}'", sysroot.display())).env("CC_SHELL_ESCAPED_FLAGS", "1");
-            command.env("CARGO_PROFILE_DEV_DEBUG", "false");
+        if let Some(path) = &self.portable_path {
+            // The user's own flags, such as `target-cpu=native`, would not be portable.
+            command.env("PATH", path).env("CARGO_ENCODED_RUSTFLAGS", "");
         }
         command
     }
 
-    pub fn install(&self, prefix: &Path) -> Result<()> {
-        let (bin, lib) = (prefix.join("bin"), prefix.join("lib"));
-        let packages = self.abis.iter().map(|abi| format!("--package=rampion-{}", abi.name()));
-        let profile = if self.dev { "dev" } else { "release" };
-        run(self.cargo().args(["build", "--profile", profile, "--package=rampion-cli"]).args(packages))?;
+    pub fn compile(&self) -> Result<Vec<Binary>> {
+        let binary = |name: &str, profile: &'static str, file: &str, place: PathBuf| Binary {
+            package: format!("--package=rampion-{name}"),
+            profile,
+            path: target().join(if profile == "dev" { "debug" } else { profile }).join(file),
+            place,
+        };
+        let (profile, lib) = (if self.dev { "dev" } else { "release" }, Path::new("lib"));
+        let mut binaries = vec![binary("cli", profile, "rampion", "bin/rampion".into())];
+        for abi in &self.abis {
+            binaries.push(binary(
+                abi.name(),
+                profile,
+                &format!("librampion_{}.so", abi.name()),
+                lib.join(abi.soname()),
+            ));
+        }
+        run(self.cargo().args(["build", "--profile", profile]).args(binaries.iter().map(|binary| &binary.package)))?;
         run(self
             .cargo()
             .args(["rustc", "--quiet", "--profile=audit", "--package=rampion-audit", "--features=auditor"])
             .args(["--crate-type=cdylib", "--", "-Clink-arg=-nostartfiles", "-Clink-arg=-Wl,-z,defs"]))?;
-        let built = self.output_folder().join(if self.dev { "debug" } else { "release" });
+        binaries.push(binary("audit", "audit", rampion_audit::FILE_NAME, lib.join(rampion_audit::FILE_NAME)));
+        Ok(binaries)
+    }
 
-        copy(&built.join("rampion"), &bin.join("rampion"))?;
+    pub fn install(&self, prefix: &Path) -> Result<()> {
+        let (bin, lib) = (prefix.join("bin"), prefix.join("lib"));
+        self.compile()?.iter().try_for_each(|binary| copy(&binary.path, &prefix.join(&binary.place)))?;
         for command in LAUNCHERS.iter().chain(WRAPPERS) {
             symlink("rampion", vacant(&bin.join(command))?)?;
         }
         write(&prefix.join("include/mpi.h"), &rampion_codegen::header())?;
         write(&prefix.join("include/mpi-ext.h"), include_str!("mpi-ext.h"))?;
-        copy(&self.output_folder().join("audit").join(rampion_audit::FILE_NAME), &lib.join(rampion_audit::FILE_NAME))?;
         for &abi in &self.abis {
-            copy(&built.join(format!("librampion_{}.so", abi.name())), &lib.join(abi.soname()))?;
             for (_, soname, source, needed) in COMPANIONS.iter().filter(|companion| companion.0 == abi) {
                 run(self
                     .cc()
@@ -148,14 +157,24 @@ fn document(program: &Path, share: &Path) -> Result<()> {
     copy(&root().join("LICENSE"), &share.join("doc/rampion/LICENSE"))
 }
 
+/// Writes the C code of the companion libraries into a folder.
+pub fn write_companions(folder: &Path) -> Result<()> {
+    let mut sources = COMPANIONS.iter().filter(|companion| !matches!(companion.2, Source::Empty));
+    sources.try_for_each(|(abi, soname, source, _)| write(&folder.join(format!("{soname}.c")), &source.text(*abi)?))
+}
+
 impl Source {
-    /// The object file. It is kept under the hash of its source, because Fortran's takes seconds to compile.
-    fn compile(&self, abi: Abi) -> Result<PathBuf> {
-        let text = match self {
+    fn text(&self, abi: Abi) -> Result<String> {
+        Ok(match self {
             Self::Empty => String::new(),
             Self::File(path) => fs::read_to_string(root().join(path))?,
             Self::Fortran => fortran::companion(abi),
-        };
+        })
+    }
+
+    /// The object file. It is kept under the hash of its source, because Fortran's takes seconds to compile.
+    fn compile(&self, abi: Abi) -> Result<PathBuf> {
+        let text = self.text(abi)?;
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&text);
         let [source, partial, object] =
             ["c", "partial", "o"].map(|end| target().join(format!("companions/{hash:x}.{end}")));

@@ -25,7 +25,7 @@ usage: cargo xtask install --prefix DIR    build, and lay out a relocatable tree
 
   --dev         a quick, unoptimized build
   --abi NAME    only this ABI: standard, mpich or openmpi. May be repeated
-  --sysroot DIR link against the glibc there. Without it, dist has micromamba fetch glibc 2.28";
+  --sysroot DIR for dist: link against the glibc 2.28 there, and not one that micromamba fetches";
 
 fn main() -> ExitCode {
     dispatch().map_or_else(
@@ -38,7 +38,8 @@ fn main() -> ExitCode {
 }
 
 fn dispatch() -> Result<()> {
-    let (mut build, mut prefix, mut words) = (Build { dev: false, abis: Vec::new(), sysroot: None }, None, Vec::new());
+    let mut build = Build { dev: false, abis: Vec::new(), portable_path: None };
+    let (mut prefix, mut sysroot, mut words) = (None, None, Vec::new());
     let mut args = std::env::args().skip(1);
     while let Some(argument) = args.next() {
         let (flag, attached) = argument.split_once('=').map_or((&*argument, None), |(flag, value)| (flag, Some(value)));
@@ -46,7 +47,7 @@ fn dispatch() -> Result<()> {
         match flag {
             "--dev" => build.dev = true,
             "--prefix" => prefix = Some(std::path::absolute(value()?)?),
-            "--sysroot" => build.sysroot = Some(std::path::absolute(value()?)?),
+            "--sysroot" => sysroot = Some(std::path::absolute(value()?)?),
             "--abi" => {
                 let name = value()?;
                 let abi = Abi::ALL.into_iter().find(|abi| abi.name() == name);
@@ -60,9 +61,10 @@ fn dispatch() -> Result<()> {
     if build.abis.is_empty() {
         build.abis = Abi::ALL.into();
     }
+    ensure!(sysroot.is_none() || words == ["dist"], "--sysroot is only for dist");
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["install"] => build.install(&prefix.context("install needs --prefix DIR")?),
-        ["dist"] => dist::dist(&build).map(drop),
+        ["dist"] => dist::dist(&build, sysroot).map(drop),
         // For pip, through packages/backend.py.
         ["unpacked-wheel"] => dist::unpacked_wheel(&build, &prefix.context("unpacked-wheel needs --prefix DIR")?),
         ["demo"] => demo(&Build { abis: vec![Abi::Standard], ..build }),

@@ -1,6 +1,6 @@
 //! `cargo xtask test`: runs the suites, and says what passed, what failed and what was skipped.
 
-use crate::install::Build;
+use crate::install::{Build, write_companions};
 use crate::{cargo, cases, dist, interface, root, run, target};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs;
@@ -80,12 +80,12 @@ fn scripts(suites: &mut Suites, names: &[&str]) -> Result<()> {
 /// an empty folder outside the checkout.
 fn packages(suites: &mut Suites, names: &[&str]) -> Result<()> {
     let scripts = chosen("packages", names)?;
-    let needs_dist =
-        scripts.iter().any(|script| ["aarch64", "deb", "tarball", "wheel"].iter().any(|name| script.ends_with(name)));
-    let packages = if needs_dist { dist::dist(&suites.build)? } else { PathBuf::new() };
+    let needs_dist = scripts.iter().any(|script| ["deb", "tarball", "wheel"].iter().any(|name| script.ends_with(name)));
+    let packages = if needs_dist { dist::dist(&suites.build, None)? } else { PathBuf::new() };
     suites.since = Instant::now();
     let (kept, folder) =
         (target().join("packages"), std::env::temp_dir().join(format!("rampion-{}", std::process::id())));
+    write_companions(&kept.join("c"))?;
     fs::create_dir(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
     scripts
         .iter()

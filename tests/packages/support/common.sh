@@ -37,10 +37,5 @@ runs_python() {
     prints "Rampion: 1 ranks sum to 0" as_user "$1" python "$support/app.py"
 }
 
-# Builds from source are unoptimized, share their dependencies, and leave nothing in the user's own Cargo home.
-use_own_cargo_home() {
-    local config=${CARGO_HOME:-$HOME/.cargo}/config.toml
-    export CARGO_HOME=$kept/cargo CARGO_TARGET_DIR=$kept/target CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
-    mkdir -p "$CARGO_HOME"
-    if [ -e "$config" ]; then cp "$config" "$CARGO_HOME"; fi
-}
+# Builds from source are unoptimized, and share their dependencies with each other and with the last run.
+export CARGO_TARGET_DIR=$kept/target CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false

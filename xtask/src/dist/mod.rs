@@ -7,10 +7,11 @@ mod wheel;
 
 use crate::install::{Build, write};
 use crate::test::empty_folder;
-use crate::{root, run, target};
+use crate::{cargo, root, run, target};
 use anyhow::{Result, ensure};
 use rampion_codegen::spec::Abi;
 use std::env::consts::ARCH;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,9 +24,14 @@ standard ABI, MPICH's and Open MPI's.
 ";
 
 /// Returns the folder of packages. Unoptimized ones are kept out of `dist`, lest they be shipped.
-pub fn dist(build: &Build) -> Result<PathBuf> {
-    let sysroot = build.sysroot.clone().map_or_else(glibc::fetch, Ok)?;
-    let build = Build { dev: build.dev, abis: build.abis.clone(), sysroot: Some(sysroot) };
+pub fn dist(build: &Build, sysroot: Option<PathBuf>) -> Result<PathBuf> {
+    let sysroot = sysroot.map_or_else(glibc::fetch, Ok)?;
+    let build = Build { portable_path: Some(glibc::path_with_compiler(&sysroot)?), ..build.clone() };
+    // Cargo does not know which glibc it linked against. So this build and a native one share all their work, and only
+    // a binary that is too new is made again.
+    for binary in build.compile()?.iter().filter(|binary| glibc::check(&binary.path).is_err()) {
+        run(cargo().args(["clean", "--quiet", "--profile", binary.profile, &binary.package]))?;
+    }
     let (work, name) = (target().join("dist"), format!("rampion-{VERSION}-linux-{ARCH}"));
     let packages = if build.dev { work.join("dev") } else { root().join("dist") };
     let (tree, unpacked) = (work.join(&name), work.join("wheel"));
@@ -35,9 +41,9 @@ pub fn dist(build: &Build) -> Result<PathBuf> {
     run(Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(&tree))?;
     copy_tree(&tree, &wheel::prefix(&unpacked))?;
     wheel::finish(&build, &unpacked, &format!("manylinux_2_{}_{ARCH}", glibc::MINOR))?;
-    glibc::check(&wheel::prefix(&unpacked))?;
+    binaries(&wheel::prefix(&unpacked))?.iter().try_for_each(|binary| glibc::check(binary))?;
 
-    std::fs::create_dir_all(&packages)?;
+    fs::create_dir_all(&packages)?;
     run(Command::new("python3").arg(root().join("packages/backend.py")).args([&unpacked, &packages]))?;
     run(Command::new("tar")
         .args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "-czf"])
@@ -58,10 +64,25 @@ pub fn unpacked_wheel(build: &Build, folder: &Path) -> Result<()> {
 fn install(build: &Build, prefix: &Path) -> Result<()> {
     ensure!(build.abis == Abi::ALL, "a package has every ABI, so leave out --abi");
     build.install(prefix)?;
+    if build.dev {
+        // Compressing it would take longer than all the rest.
+        run(Command::new("strip").arg("--strip-debug").args(binaries(prefix)?))?;
+    }
     write(&prefix.join("share/doc/rampion/THIRD-PARTY"), &licences::of_dependencies()?)
 }
 
+fn binaries(prefix: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(prefix.join("bin"))?.chain(fs::read_dir(prefix.join("lib"))?) {
+        let entry = entry?;
+        if entry.file_type()?.is_file() && fs::read(entry.path())?.starts_with(b"\x7fELF") {
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
+}
+
 fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    std::fs::create_dir_all(to)?;
+    fs::create_dir_all(to)?;
     run(Command::new("cp").arg("-aT").args([from, to]))
 }
