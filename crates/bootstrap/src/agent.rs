@@ -48,6 +48,10 @@ impl Connection {
     /// Waits for the reply, and the descriptor that may come with it.
     pub fn ask(&self, request: &Request) -> Result<(Reply, Option<OwnedFd>)> {
         self.send(request)?;
+        self.next_reply()
+    }
+
+    pub(crate) fn next_reply(&self) -> Result<(Reply, Option<OwnedFd>)> {
         let (inbox, mut descriptor) = (&mut *self.inbox.lock().unwrap_or_else(PoisonError::into_inner), None);
         loop {
             if let Some(reply) = inbox.take_reply()? {
@@ -110,6 +114,7 @@ impl Inbox {
 #[derive(Debug)]
 pub struct Agent {
     connection: Connection,
+    ticket: Ticket,
     memory: OwnedFd,
     pid: u32,
 }
@@ -125,9 +130,9 @@ impl Agent {
                  to run alone, unset RAMPION_JOB"
             )
         })?;
-        match connection.ask(&Request::Join(ticket))? {
+        match connection.ask(&Request::Join(ticket.clone()))? {
             (Reply::Welcome { identity, host_agent }, Some(memory)) => {
-                Ok(Some((Self { connection, memory, pid: host_agent }, identity)))
+                Ok(Some((Self { connection, ticket, memory, pid: host_agent }, identity)))
             }
             (Reply::Taken, _) => Ok(None),
             _ => Err(error!(Other, "cannot receive the host's shared memory; is `ulimit -n` too low?")),
@@ -136,6 +141,10 @@ impl Agent {
 
     pub fn connection(&self) -> &Connection {
         &self.connection
+    }
+
+    pub fn ticket(&self) -> &Ticket {
+        &self.ticket
     }
 
     pub fn socket(&self) -> RawFd {

@@ -8,6 +8,7 @@
 
 mod agent;
 mod crash;
+pub mod faults;
 mod hosts;
 mod pmi;
 pub mod protocol;
@@ -68,6 +69,9 @@ impl Job {
                 None => Self::alone()?,
             },
         };
+        if settings.fault_tolerance.0 && job.pmi().is_some() {
+            job.notice("fault tolerance is off, because it needs Rampion's mpiexec");
+        }
         if settings.backtrace {
             crash::install(job.agent().map(Agent::socket));
         }
@@ -88,6 +92,7 @@ impl Job {
             universe_size: 1,
             key: random()?,
             crowded: false,
+            is_tolerant: false,
             hosts,
             invitation: None,
         };

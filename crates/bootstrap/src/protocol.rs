@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::HostMap;
+use crate::faults::{Motion, News};
 use crate::stall::Stall;
 use crate::table::Entry;
 
 /// Changes whenever a message does.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The only argument of a launcher that serves the spawns of a process that `mpiexec` did not start.
 pub const SPAWNER_FLAG: &str = "--rampion-spawner";
 pub const HEADER: usize = 4;
@@ -66,6 +67,7 @@ pub struct Identity {
     pub universe_size: u32,
     pub key: [u8; 32],
     pub crowded: bool,
+    pub is_tolerant: bool,
     pub hosts: HostMap,
     /// How to reach the parent, in a job that was spawned.
     pub invitation: Option<ByteBuf>,
@@ -146,6 +148,9 @@ pub enum Request {
     },
     /// Asks where the program made the call that these frames are in.
     Locate(Vec<u64>),
+    /// Opens a rank's second connection, on which `Done` and then only `News` comes.
+    Listen(Ticket),
+    Motion(Motion),
 }
 
 /// From an agent to its rank.
@@ -166,6 +171,7 @@ pub enum Reply {
     Done,
     /// As in "at solver.c:19".
     Located(Option<String>),
+    News(News),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -198,7 +204,7 @@ mod tests {
         #[test]
         fn a_damaged_welcome_is_refused_or_consistent(damage in prop::collection::vec((0..80usize, 0..8u8), 0..4)) {
             let hosts = HostMap::from_ranks(vec!["a".into(), "b".into()], &[0, 1, 1, 0, 1]).unwrap();
-            let identity = Identity { rank: 1, app_number: 0, universe_size: 5, key: [7; 32], crowded: false, hosts, invitation: None };
+            let identity = Identity { rank: 1, app_number: 0, universe_size: 5, key: [7; 32], crowded: false, is_tolerant: false, hosts, invitation: None };
             let mut frame = encode(&Reply::Welcome { identity, host_agent: 9 });
             prop_assert!(decode::<Reply>(&frame[..frame.len() - 1]).unwrap().is_none());
             for (at, byte) in damage {

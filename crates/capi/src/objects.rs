@@ -111,6 +111,7 @@ impl Object for Rc<Keyval> {
             Constant::APPNUM => Builtin::Appnum,
             Constant::LASTUSEDCODE => Builtin::LastUsedCode,
             Constant::UNIVERSE_SIZE => Builtin::UniverseSize,
+            Constant::FT => Builtin::Ft,
             Constant::WIN_BASE => Builtin::WinBase,
             Constant::WIN_DISP_UNIT => Builtin::WinDispUnit,
             Constant::WIN_SIZE => Builtin::WinSize,

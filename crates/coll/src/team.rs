@@ -5,9 +5,15 @@ use crate::hosts::{Hosts, Spread};
 use crate::members::Members;
 use crate::shared::Line;
 use crate::stamp::Stamp;
+use rampion_base::{Error, Result};
 use rampion_engine::Engine;
 use std::cell::{Cell, OnceCell};
+use std::pin::pin;
 use std::rc::Rc;
+use std::task::Poll;
+
+/// Set in a spoilt team's count of calls. Its line then never looks empty, which keeps brief calls off the board.
+const SPOILT: u64 = 1 << 62;
 
 /// Hashes a context and some words to a new context, which every rank can work out alone.
 #[inline]
@@ -50,6 +56,7 @@ pub struct Team {
     spread: OnceCell<Spread>,
     subteams: OnceCell<Option<Subteams>>,
     local: OnceCell<Rc<Team>>,
+    fault: OnceCell<Error>,
     #[cfg(test)]
     pub(crate) forced: Cell<Option<crate::select::Algorithm>>,
 }
@@ -80,6 +87,7 @@ impl Team {
             spread: OnceCell::new(),
             subteams: OnceCell::new(),
             local: OnceCell::new(),
+            fault: OnceCell::new(),
             #[cfg(test)]
             forced: Cell::new(None),
         })
@@ -142,6 +150,43 @@ impl Team {
     #[inline]
     pub fn is_on_one_host(&self) -> bool {
         self.remote.is_none() && matches!(self.spread(), Spread::OneHost)
+    }
+
+    /// Notes that a member has died or the team is revoked, and returns whether that is its first fault.
+    pub fn spoil(&self, fault: Error) -> bool {
+        // Where faults are tolerated there is no board, and a call of several steps may go on to its next.
+        if !self.engine.is_tolerant() {
+            self.calls.set(self.calls.get() | SPOILT);
+        }
+        self.fault.set(fault).is_ok()
+    }
+
+    /// Lets a spoilt team make calls again, for a caller who knows that its members are all there and in step.
+    pub fn reprieve(&self) {
+        self.calls.set(self.calls.get() & !SPOILT);
+    }
+
+    #[inline(always)]
+    pub fn is_spoilt(&self) -> bool {
+        self.fault.get().is_some()
+    }
+
+    #[inline(always)]
+    pub fn require_whole(&self) -> Result {
+        self.fault.get().map_or(Ok(()), |fault| {
+            std::hint::cold_path();
+            Err(fault.clone())
+        })
+    }
+
+    /// Runs a future, and drops it if the team is spoilt first.
+    pub async fn while_whole<T>(self: Rc<Self>, future: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut future = pin!(future);
+        std::future::poll_fn(|context| match self.require_whole() {
+            Ok(()) => future.as_mut().poll(context),
+            Err(fault) => Poll::Ready(Err(fault)),
+        })
+        .await
     }
 
     /// Takes the next place in the order of this team's collectives.

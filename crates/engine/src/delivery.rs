@@ -27,7 +27,7 @@ impl Sink for Exchange {
         self.received += piece.len() as u64;
         let incoming = self.links.to(from).incoming;
         self.fill(from, incoming, piece);
-        self.appetite_after(incoming, piece.len())
+        self.after_piece(from, incoming, piece.len())
     }
 
     fn landing(&mut self, from: Peer) -> Option<(*mut u8, usize)> {
@@ -41,7 +41,7 @@ impl Sink for Exchange {
         self.received += bytes as u64;
         let incoming = self.links.to(from).incoming;
         self.filled(from, incoming, bytes);
-        self.appetite_after(incoming, bytes)
+        self.after_piece(from, incoming, bytes)
     }
 
     fn read_ended(&mut self, from: Peer, token: u32, succeeded: bool) {
@@ -50,9 +50,13 @@ impl Sink for Exchange {
 }
 
 impl Exchange {
-    fn appetite_after(&self, incoming: Incoming, bytes: usize) -> Appetite {
-        let ended = incoming.offset + bytes == incoming.length;
-        if ended && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
+    fn after_piece(&mut self, from: Peer, incoming: Incoming, bytes: usize) -> Appetite {
+        if incoming.offset + bytes != incoming.length {
+            return Appetite::More;
+        }
+        // If the peer dies, a target that is still here has been left half filled.
+        self.links.to(from).incoming.target = None;
+        if self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
     }
 
     #[inline(never)]

@@ -94,12 +94,15 @@ impl Exchange {
             self.answer(sender, Kind::Received, token);
         }
         match self.operations[id].fate {
-            Fate::Kept => {}
+            Fate::Kept | Fate::Spared => {}
             Fate::Dropped => self.operations.remove(id),
             Fate::HandedTo(receive) => {
                 let held = self.operations[id].buffer.clone();
                 // SAFETY: a receive's buffer is writable until it completes, and the holder's is its own storage.
                 unsafe { self.operations[receive].buffer.copy_from(&held) };
+                if self.operations[id].error.is_some() {
+                    self.operations[receive].error = self.operations[id].error.take();
+                }
                 self.operations.remove(id);
                 self.complete(receive);
             }

@@ -1,6 +1,6 @@
 //! Processes of other jobs. Losing one ends this job only while something is tied to it.
 
-use crate::{Engine, Peer};
+use crate::{Engine, Neighbour, Peer};
 use hashbrown::HashMap;
 use rampion_base::Result;
 use rampion_bootstrap::Job;
@@ -41,6 +41,14 @@ impl Engine {
     /// See [`Transports::global_name`](crate::Transports::global_name).
     pub fn global_name(&self, job: &Job, peer: Peer) -> Result<u64> {
         self.state.borrow_mut().transports.global_name(job, peer)
+    }
+
+    /// For when a copy has failed. If that is because the neighbour has died, the job ends, and this rank is not blamed.
+    #[cold]
+    pub fn check_on(&self, neighbour: Neighbour) {
+        if let Some((_, job)) = self.live.get().filter(|_| self.neighbours.has_vanished(neighbour)) {
+            job.lost_peer(self.neighbours.peer(neighbour).0, "its memory has gone");
+        }
     }
 
     pub fn has_met_guests(&self) -> bool {

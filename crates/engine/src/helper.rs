@@ -46,7 +46,9 @@ impl Engine {
     /// From this call on, the engine, the job and all that the engine's services use are touched only under the lock.
     pub unsafe fn go_live(&'static self, job: &'static Job) -> Result {
         self.live.set(Some((self, job)));
+        self.is_tolerant.set(job.is_tolerant());
         self.state.borrow_mut().transports.set_on_fault(Rc::new(|fault| match fault {
+            Fault::Lost(peer, reason) if job.is_tolerant() && peer.0 < job.size() => job.suspect(peer.0, reason),
             Fault::Lost(peer, reason) => self.guests.borrow_mut().lose(job, peer, reason),
             Fault::Local(error) => job.abort(1, &error.to_string()),
         }));

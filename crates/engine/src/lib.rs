@@ -13,6 +13,7 @@ mod delivery;
 mod direct;
 mod envelope;
 mod exchange;
+mod faults;
 mod frame;
 mod guests;
 mod helper;
@@ -28,11 +29,12 @@ mod task;
 mod wait;
 
 pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
+pub use faults::Errand;
 pub use frame::EAGER_LIMIT;
 pub use operation::Ticket;
 pub use outside::{Expectation, Outside};
 pub use rampion_transport::{
-    Block, Direction, Distance, Neighbour, Neighbours, Peer, Place, Transports, network_stack,
+    Block, Direction, Distance, Neighbour, Neighbours, News, Peer, Place, Transports, network_stack,
 };
 pub use receive::Arrival;
 pub use stall::Pending;
@@ -67,6 +69,8 @@ pub struct Engine {
     live: Cell<Option<(&'static Self, &'static rampion_bootstrap::Job)>>,
     helper: OnceCell<helper::Helper>,
     guests: RefCell<guests::Guests>,
+    is_tolerant: Cell<bool>,
+    casualties: RefCell<faults::Casualties>,
 }
 
 impl Engine {
@@ -85,6 +89,8 @@ impl Engine {
             live: Cell::new(None),
             helper: OnceCell::new(),
             guests: RefCell::default(),
+            is_tolerant: Cell::new(false),
+            casualties: RefCell::default(),
         }
     }
 
@@ -157,6 +163,7 @@ impl Engine {
     pub fn receive_claimed(&self, arrival: Arrival, buffer: Buffer) -> Ticket {
         self.change(|exchange| {
             let id = exchange.operations.add(Stage::Filling, buffer);
+            exchange.receives += 1;
             exchange.receive_early(id, arrival.0);
             Ticket(id)
         })

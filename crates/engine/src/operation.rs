@@ -38,6 +38,8 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Kept,
+    /// Kept too, and marked for sweeps.
+    Spared,
     Dropped,
     /// It buffers an unexpected message, which this receive has matched meanwhile.
     HandedTo(Id),

@@ -148,7 +148,7 @@ impl<T: Copy> Queue<T> {
     }
 
     /// Oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = (Position, &Envelope, &T)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Position, &Envelope, &T)> {
         let live = self.entries.iter().enumerate().skip(self.head).filter(|(_, entry)| entry.is_live);
         live.map(|(at, entry)| (Position(at), &entry.key, &entry.value))
     }

@@ -21,7 +21,7 @@ pub struct Arrival(pub(crate) Early);
 #[derive(Clone, Copy)]
 pub struct Early {
     from: Peer,
-    kind: Kind,
+    pub kind: Kind,
     token: u32,
     pub status: Status,
     body: Body,
@@ -56,8 +56,8 @@ pub struct Awaited {
 /// A receive that nothing has matched.
 #[derive(Clone, Copy)]
 pub struct Posted {
-    id: Id,
-    number: u64,
+    pub id: Id,
+    pub number: u64,
 }
 
 impl Operation {

@@ -54,15 +54,16 @@ impl Registry {
     /// Collective.
     pub async fn new(team: &Rc<Team>, traffic: u64) -> Result<Self> {
         let (engine, context) = (team.engine(), derive_context(traffic, [u64::MAX]));
-        let shared = if team.is_on_one_host() { Self::share_words(team).await? } else { None };
+        // After a death the ranks close the file at different times, so none may hold memory that the others use.
+        let is_direct = team.is_on_one_host() && !engine.is_tolerant();
+        let serving = || team.clone().while_whole(serve(team.clone(), context));
+        let shared = if is_direct { Self::share_words(team).await? } else { None };
         let home = match shared {
             Some(home) => home,
             None if team.rank() != 0 => Home::Server { service: Cell::new(None) },
             // Where memory is short, a helper thread may be refused too.
-            None if team.is_on_one_host() => {
-                Home::Server { service: Some(engine.spawn(serve(team.clone(), context))).into() }
-            }
-            None => Home::Server { service: Some(engine.spawn_service(serve(team.clone(), context))?).into() },
+            None if is_direct => Home::Server { service: Some(engine.spawn(serving())).into() },
+            None => Home::Server { service: Some(engine.spawn_service(serving())?).into() },
         };
         Ok(Self { team: team.clone(), context, home, last_tag: Cell::new(REQUEST) })
     }

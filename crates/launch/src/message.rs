@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::ops::Range;
 
 use rampion_bootstrap::HostMap;
+use rampion_bootstrap::faults::{Motion, News};
 use rampion_bootstrap::protocol::{Order, Placed};
 use rampion_bootstrap::table::Entry;
 use rampion_profile::Account;
@@ -45,6 +46,10 @@ pub enum Down {
     Table {
         round: Round,
         table: ByteBuf,
+    },
+    News {
+        round: Round,
+        news: News,
     },
     Signal(i32),
     Inquire(Inquiry),
@@ -96,6 +101,17 @@ pub enum Up {
         rounds: u32,
     },
     Failed(Failure),
+    /// A failure that the other ranks can survive.
+    Died {
+        round: Round,
+        rank: u32,
+        cause: Failure,
+    },
+    Motion {
+        round: Round,
+        rank: u32,
+        motion: Motion,
+    },
     Found(Finding),
     /// What a process of the first job recorded, once it has gone.
     Profiled {
@@ -200,6 +216,8 @@ pub struct Plan {
     pub report_bindings: bool,
     pub input: Input,
     pub is_spawned: bool,
+    /// Whether the job goes on when a rank dies.
+    pub is_tolerant: bool,
     pub invitation: Option<ByteBuf>,
 }
 

@@ -15,6 +15,7 @@ pub enum Builtin {
     Appnum,
     LastUsedCode,
     UniverseSize,
+    Ft,
     WinBase,
     WinDispUnit,
     WinSize,

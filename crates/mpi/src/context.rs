@@ -25,6 +25,8 @@ pub(crate) enum Purpose {
     Line,
     Knock,
     Sentry,
+    Agreement,
+    Farewell,
 }
 
 impl Context {

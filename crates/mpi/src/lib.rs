@@ -16,6 +16,7 @@ mod datatype;
 mod dynamic;
 mod errhandler;
 mod event;
+mod faults;
 pub mod file;
 mod group;
 mod hardware;

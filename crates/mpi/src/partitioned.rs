@@ -31,7 +31,9 @@ impl Comm {
         let Rank::Is(peer) = peer else { return Err(self.no_such_rank("source", peer)) };
         let family = self.context().derive_for(Purpose::Partitioned, [envelope.tag as u64]);
         let number = self.count_use(family.derive([peer as u64, is_send.into()]));
-        Ok(Envelope { context: family.derive([number]).id(), ..envelope })
+        let context = family.derive([number]).id();
+        self.adopt_channel(context);
+        Ok(Envelope { context, ..envelope })
     }
 
     /// `data` is all the partitions.

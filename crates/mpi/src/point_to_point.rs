@@ -4,7 +4,7 @@ use crate::pack::Snapshot;
 use crate::{Comm, Message, Request};
 use rampion_base::{Error, Result, error};
 use rampion_datatype::Buffer;
-use rampion_engine::{ANY, Envelope, Mode, Outcome, Peer, Status, Ticket, Transfer};
+use rampion_engine::{ANY, Envelope, Errand, Mode, Outcome, Peer, Status, Ticket, Transfer};
 use std::fmt;
 use std::rc::Rc;
 
@@ -92,10 +92,10 @@ impl Comm {
     #[inline(always)]
     pub(crate) fn route(&self, dest: Rank, tag: Tag) -> Result<Option<Route>> {
         let envelope = Envelope { context: self.context().id(), source: self.rank() as i32, tag: tag.exact()? };
-        match dest.below(self.addressees().len()) {
+        match dest.below(self.reach.get() as usize) {
             Some(rank) => Ok(Some((self.addressees().peer(rank), envelope))),
-            None if dest == Rank::Null => Ok(None),
-            None => Err(self.no_such_rank("dest", dest)),
+            None if dest == Rank::Null && !self.is_revoked_here() => Ok(None),
+            None => Err(self.out_of_reach("dest", dest)),
         }
     }
 
@@ -103,13 +103,20 @@ impl Comm {
     #[inline(always)]
     pub fn pattern(&self, source: Rank, tag: Tag) -> Result<Option<Envelope>> {
         let tag = if tag == Tag::Any { ANY } else { tag.exact()? };
-        let source = match source.below(self.addressees().len()) {
+        let source = match source.below(self.reach.get() as usize) {
             Some(rank) => rank as i32,
+            None if self.is_revoked_here() => return Err(self.out_of_reach("source", source)),
             None if source == Rank::Any => ANY,
             None if source == Rank::Null => return Ok(None),
-            None => return Err(self.no_such_rank("source", source)),
+            None => return Err(self.out_of_reach("source", source)),
         };
         Ok(Some(Envelope { context: self.context().id(), source, tag }))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn out_of_reach(&self, argument: &str, rank: Rank) -> Error {
+        if self.is_revoked_here() { self.revocation() } else { self.no_such_rank(argument, rank) }
     }
 
     #[cold]
@@ -142,7 +149,10 @@ impl Comm {
 
     #[inline(always)]
     pub fn isend(self: &Rc<Self>, data: &Buffer, dest: Rank, tag: Tag, mode: SendMode) -> Result<Request> {
-        self.isend_to(data, self.route(dest, tag)?, mode)
+        match self.route(dest, tag) {
+            Ok(route) => self.isend_to(data, route, mode),
+            Err(error) => self.postpone(error).map(|ticket| self.request(ticket)),
+        }
     }
 
     #[inline(always)]
@@ -153,6 +163,10 @@ impl Comm {
 
     pub fn send_init(self: &Rc<Self>, data: Buffer, dest: Rank, tag: Tag, mode: SendMode) -> Result<Request> {
         let (comm, route) = (self.clone(), self.route(dest, tag)?);
+        // The communicator may be revoked between starts.
+        if self.engine().is_tolerant() {
+            return Ok(Request::persistent(self.clone(), move || comm.isend(&data, dest, tag, mode)));
+        }
         Ok(Request::persistent(self.clone(), move || comm.isend_to(&data, route, mode)))
     }
 
@@ -167,7 +181,10 @@ impl Comm {
 
     #[inline(always)]
     pub fn irecv(self: &Rc<Self>, buffer: Buffer, source: Rank, tag: Tag) -> Result<Request> {
-        Ok(self.irecv_from(buffer, self.pattern(source, tag)?))
+        match self.pattern(source, tag) {
+            Ok(pattern) => Ok(self.irecv_from(buffer, pattern)),
+            Err(error) => self.postpone(error).map(|ticket| self.request(ticket)),
+        }
     }
 
     #[inline(always)]
@@ -178,6 +195,9 @@ impl Comm {
 
     pub fn recv_init(self: &Rc<Self>, buffer: Buffer, source: Rank, tag: Tag) -> Result<Request> {
         let (comm, pattern) = (self.clone(), self.pattern(source, tag)?);
+        if self.engine().is_tolerant() {
+            return Ok(Request::persistent(self.clone(), move || comm.irecv(buffer.clone(), source, tag)));
+        }
         Ok(Request::persistent(self.clone(), move || Ok(comm.irecv_from(buffer.clone(), pattern))))
     }
 
@@ -239,24 +259,36 @@ impl Comm {
         })))
     }
 
+    /// What a probe has found, or else the error if it never will find anything.
+    #[inline(always)]
+    fn unless_doomed<T>(&self, found: Option<T>, pattern: Envelope) -> Option<Result<T>> {
+        match found {
+            None if self.team().is_spoilt() => self.process().doom(&pattern, Errand::Receive).map(Err),
+            found => found.map(Ok),
+        }
+    }
+
     pub fn probe(&self, source: Rank, tag: Tag) -> Result<Status> {
         let (engine, pattern) = (self.engine(), self.pattern(source, tag)?);
-        Ok(pattern.map_or(FROM_NOBODY, |pattern| engine.wait_for(|| engine.probe(pattern))))
+        pattern
+            .map_or(Ok(FROM_NOBODY), |pattern| engine.wait_for(|| self.unless_doomed(engine.probe(pattern), pattern)))
     }
 
     #[inline]
     pub fn iprobe(&self, source: Rank, tag: Tag) -> Result<Option<Status>> {
-        let (engine, pattern) = (self.engine(), self.pattern(source, tag)?);
-        Ok(pattern.map_or(Some(FROM_NOBODY), |pattern| engine.test_for(|| engine.probe(pattern))))
+        let Some(pattern) = self.pattern(source, tag)? else { return Ok(Some(FROM_NOBODY)) };
+        self.unless_doomed(self.engine().test_for(|| self.engine().probe(pattern)), pattern).transpose()
     }
 
     pub fn mprobe(self: &Rc<Self>, source: Rank, tag: Tag) -> Result<Message> {
         let Some(pattern) = self.pattern(source, tag)? else { return Ok(Message::NO_PROC) };
-        Ok(Message::new(self.engine().wait_for(|| self.engine().claim(pattern)), self.clone()))
+        let arrival = self.engine().wait_for(|| self.unless_doomed(self.engine().claim(pattern), pattern))?;
+        Ok(Message::new(arrival, self.clone()))
     }
 
     pub fn improbe(self: &Rc<Self>, source: Rank, tag: Tag) -> Result<Option<Message>> {
         let Some(pattern) = self.pattern(source, tag)? else { return Ok(Some(Message::NO_PROC)) };
-        Ok(self.engine().test_for(|| self.engine().claim(pattern)).map(|arrival| Message::new(arrival, self.clone())))
+        let arrival = self.unless_doomed(self.engine().test_for(|| self.engine().claim(pattern)), pattern);
+        Ok(arrival.transpose()?.map(|arrival| Message::new(arrival, self.clone())))
     }
 }

@@ -5,6 +5,7 @@ use crate::buffered::SendBuffer;
 use crate::collective::Audit;
 use crate::context::{Context, Purpose, Uses};
 use crate::dynamic::{Names, Ports};
+use crate::faults::Faults;
 use crate::memory::Allocations;
 use hashbrown::HashMap;
 use rampion_base::{Error, Result, error};
@@ -27,6 +28,7 @@ pub struct Process {
     buffer: SendBuffer,
     pub(crate) contexts: RefCell<HashMap<Context, Weak<Comm>>>,
     pub(crate) audit: Audit,
+    pub(crate) faults: Faults,
     pub(crate) allocations: Allocations,
     pub(crate) uses: Uses,
     pub(crate) ports: Ports,
@@ -71,6 +73,7 @@ impl Process {
             buffer: SendBuffer::default(),
             contexts: RefCell::default(),
             audit: Audit::default(),
+            faults: Faults::default(),
             allocations: Allocations::default(),
             uses: Uses::default(),
             ports: Ports::default(),
@@ -82,6 +85,7 @@ impl Process {
         // SAFETY: the process is used only under the lock.
         unsafe { process.engine.go_live(&process.job) }
             .and_then(|()| process.greet_sentry())
+            .and_then(|()| process.listen_for_faults())
             .unwrap_or_else(|error| process.job.abort(1, &error.to_string()));
         Ok(process)
     }

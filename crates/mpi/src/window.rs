@@ -80,11 +80,11 @@ impl Win {
     unsafe fn new(comm: &Comm, memory: Memory, unit: isize, info: Option<&Info>) -> Result<Rc<Self>> {
         comm.require_intra()?;
         ensure!(unit > 0, Disp, "disp_unit is {unit}, but it must be positive");
-        let comm = comm.bare_dup()?;
-        comm.set_errhandler(Rc::new(Errhandler::Fatal));
         let server = comm.process().window_server.clone();
         // SAFETY: the caller vouches for the memory.
-        let window = unsafe { Window::new(comm.team().clone(), server, memory, unit as usize) }?;
+        let make = |own: &Rc<Comm>| unsafe { Window::new(own.team().clone(), server, memory, unit as usize) };
+        let (comm, window) = comm.with_private_dup(make)?;
+        comm.set_errhandler(Rc::new(Errhandler::Fatal));
         let hints = HINTS.iter().map(|(key, default, _)| (key, default)).collect();
         let (attributes, size_attribute, int_attributes) = Default::default();
         let win = Self { window, comm, hints, attributes, size_attribute, int_attributes };
@@ -92,11 +92,16 @@ impl Win {
         Ok(Rc::new(win))
     }
 
-    /// What `MPI_Win_free` does, besides dropping the window.
-    pub fn free(self: &Rc<Self>) -> Result {
-        self.check_idle()?;
+    /// What `MPI_Win_free` does, besides dropping the window. After the outer error it is still there; the inner one is
+    /// a fault that did not keep it from going.
+    pub fn free(self: &Rc<Self>) -> Result<Result> {
+        if !self.team().is_spoilt() {
+            self.check_idle()?;
+        }
         self.delete_attributes()?;
-        self.window.free()
+        let freed = self.window.free();
+        self.comm.tidy();
+        if self.team().is_spoilt() { Ok(freed) } else { freed.map(Ok) }
     }
 
     /// Frees the window once every rank has called this, and waits for nobody. `farewell` has the same ranks, and

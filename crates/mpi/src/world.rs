@@ -102,13 +102,29 @@ impl World {
         let process = self.everyone.process();
         process.quiesce();
         // Peers may still be reading this rank's memory, or waiting for its answers.
-        // A program that ignores errors would ignore this one, and its results are in doubt.
-        self.everyone.audit().unwrap_or_else(|error| process.job().abort(1, &format!("MPI_Finalize: {error}")));
-        // A freed receive may have matched during the audit, and its sender must stay until it has the data.
-        process.quiesce();
-        process.engine().block_on(self.everyone.team().call().barrier())?;
+        if process.job().is_tolerant() {
+            if !self.everyone.team().is_spoilt() {
+                self.audit();
+            }
+            self.everyone.await_survivors(0)?;
+            process.quiesce();
+            self.everyone.await_survivors(1)?;
+        } else {
+            self.everyone.reprieve();
+            self.audit();
+            // A freed receive may have matched during the audit, and its sender must stay until it has the data.
+            process.quiesce();
+            process.engine().block_on(self.everyone.team().call().barrier())?;
+        }
         process.leave();
         self.stage.set(Stage::Finalized);
         Ok(())
+    }
+
+    /// A program that ignores errors would ignore this one, and its results are in doubt.
+    fn audit(&self) {
+        if let Some(error) = self.everyone.audit().err().filter(|error| !crate::faults::is_fault(error)) {
+            self.everyone.process().job().abort(1, &format!("MPI_Finalize: {error}"));
+        }
     }
 }

@@ -83,9 +83,9 @@ impl Window {
     fn exchange(&self) -> Result {
         let (me, size, tally) = (self.team().rank(), self.size(), &self.exposure.tally);
         let sent = self.drain((me + 1..size).chain(0..me).map(|rank| self.conclude(rank, &Order::Fence)));
-        self.engine().wait_until(|| tally.fences.get() == size - 1);
+        self.engine().wait_until(|| tally.fences.get() == size - 1 || self.team().is_spoilt());
         tally.fences.set(0);
-        sent.and(tally.take_outcome())
+        sent.and(tally.take_outcome()).and_then(|()| self.team().require_whole())
     }
 
     fn signal(&self, rank: usize, channel: Channel) {
@@ -149,6 +149,10 @@ impl Window {
     /// Ends the exposure epoch if all its origins have completed.
     fn collect(&self) -> Option<Result> {
         let (engine, tally, mut posted) = (self.engine(), &self.exposure.tally, self.posted.borrow_mut());
+        if let Err(fault) = self.team().require_whole() {
+            posted.take().into_iter().flat_map(|posted| posted.receives).for_each(|ticket| engine.detach(ticket));
+            return Some(Err(fault));
+        }
         let Some(Posted { served, receives }) = &mut *posted else { return Some(Ok(())) };
         while let Some(ticket) = receives.pop_if(|ticket| engine.is_done(ticket)) {
             engine.finish(ticket);

@@ -1,6 +1,7 @@
 //! The words of shared memory by which origins take turns at one rank's part of a window. All start as zero.
 
 use serde::{Deserialize, Serialize};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
@@ -27,6 +28,8 @@ pub struct Control {
     waiters: AtomicU32,
     /// The place and the length of a dynamic window's table of regions. They change only under the guard.
     pub table: [AtomicU64; 2],
+    /// The window's context.
+    pub window: AtomicU64,
 }
 
 /// The lock of `MPI_Win_lock`. Writers who find it taken queue by ticket, and readers get in between any two writers.
@@ -51,6 +54,13 @@ const COURTESY: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_millis(1);
 
 const SPINS_BEFORE_YIELDING: u32 = 256;
+
+static DOOM_TEST: OnceLock<fn(u64) -> bool> = OnceLock::new();
+
+/// Says how to learn, with no progress, that the window with some context has lost a member and been spoilt.
+pub fn set_doom_test(test: fn(u64) -> bool) {
+    DOOM_TEST.get_or_init(|| test);
+}
 
 /// The right to accumulate. Its holder waits for nothing, so others may spin.
 pub struct Guard<'a>(&'a AtomicBool);
@@ -87,6 +97,9 @@ impl Control {
             if spins < SPINS_BEFORE_YIELDING {
                 spins += 1;
                 std::hint::spin_loop();
+            } else if DOOM_TEST.get().is_some_and(|is_doomed| is_doomed(self.window.load(Relaxed))) {
+                // The holder may be dead. The window's data is lost in any case, as the end of the epoch will say.
+                return;
             } else {
                 std::thread::yield_now();
             }

@@ -11,7 +11,9 @@ use rampion_coll::{Root, Team};
 use rampion_datatype::{Datatype, Operator, Predefined, Reducer};
 use rampion_engine::{Block, Neighbours, Place};
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// No machine has smaller pages.
 const BLOCK_ALIGNMENT: usize = 4 << 10;
@@ -94,7 +96,7 @@ fn choose_duty(team: &Rc<Team>, all: &[Description]) -> Result<Duty> {
     if team.size() == 1 || (team.is_on_one_host() && !all.iter().any(is_private)) {
         return Ok(Duty::None);
     }
-    if !team.is_on_one_host() {
+    if !team.is_on_one_host() || team.engine().is_tolerant() {
         return Ok(Duty::Always);
     }
     let neighbours = team.engine().neighbours();
@@ -112,6 +114,11 @@ impl Window {
     pub unsafe fn new(team: Rc<Team>, server: Rc<Server>, memory: Memory, unit: usize) -> Result<Self> {
         let (engine, neighbours) = (team.engine(), team.engine().neighbours());
         let (flavor, ground) = match memory {
+            // After a death its owner may reuse it at any time, so only that rank's server may touch it.
+            Memory::Given { base, size } if engine.is_tolerant() => {
+                let place = Place(base.expose_provenance() as u64);
+                (Flavor::Create, Ok(Ground { place, ..Ground::given(neighbours, base, size) }))
+            }
             Memory::Given { base, size } => (Flavor::Create, Ok(Ground::given(neighbours, base, size))),
             Memory::Allocate { size, alignment } => (Flavor::Allocate, Ground::allocate(neighbours, size, alignment)),
             Memory::Shared { size, alignment, apart } => (Flavor::Shared, Ground::share(&team, size, alignment, apart)),
@@ -126,8 +133,11 @@ impl Window {
             place: *place,
             control: control.place(),
         });
+        // If this rank fails by a fault, others may not, and will use its memory.
+        let ours = ManuallyDrop::new(ours);
+        team.require_whole()?;
         let all = engine.block_on(team.call().allgather_value(facts))?;
-        let (Ground { base, size, storage, whole, .. }, control) = ours?;
+        let (Ground { base, size, storage, whole, .. }, control) = ManuallyDrop::into_inner(ours)?;
         if let Some(rank) = all.iter().position(|facts| !facts.control.is_mapped()) {
             return Err(error!(
                 NoMem,
@@ -137,10 +147,11 @@ impl Window {
         let duty = choose_duty(&team, &all)?;
         let (regions, tally) = Default::default();
         let exposure = Rc::new(Exposure { team, flavor, base, size, _storage: storage, control, regions, tally });
+        exposure.control().window.store(exposure.team.context(), Relaxed);
         if duty != Duty::None {
             // No batch may come before its window is known.
             let admitted = server.admit(&exposure, duty);
-            if agree(&exposure.team, admitted.is_err().into())? != 0 {
+            if agree(&exposure.team, admitted.is_err().into()).inspect_err(|_| server.forsake(&exposure))? != 0 {
                 server.dismiss(&exposure)?;
                 return admitted
                     .and(Err(error!(Other, "another rank cannot start its helper thread (see `ulimit -u`)")));

@@ -80,8 +80,8 @@ impl Exposure {
 
     /// Carries out a batch from `origin`, which had finished so many fences.
     pub async fn serve(&self, origin: usize, fences: u64, mut orders: &[u8]) {
-        until(|| self.control().fences.load(Relaxed) >= fences).await;
-        while !orders.is_empty() {
+        until(|| self.control().fences.load(Relaxed) >= fences || self.team.is_spoilt()).await;
+        while !orders.is_empty() && !self.team.is_spoilt() {
             let outcome = match Order::take_from(&mut orders) {
                 Ok(order) => self.obey(origin, order).await,
                 Err(error) => {
@@ -119,7 +119,7 @@ impl Exposure {
 
     async fn lock(&self, kind: LockKind) {
         let mut claim = self.control().claim(kind);
-        until(|| claim.poll()).await;
+        until(|| claim.poll() || self.team.is_spoilt()).await;
     }
 
     async fn receive(&self, origin: usize, into: Buffer) -> Result {

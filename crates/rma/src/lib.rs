@@ -15,6 +15,7 @@
 //! - A target carries out each origin's messages in order, and one origin's wait delays no other.
 //! - Nothing touches a target's memory until it has finished as many fences as the origin had.
 //! - Closing an epoch costs in proportion to the targets that it touched, plus a barrier for a fence.
+//! - Once a member has died, every wait in the window ends with an error, and the window's own memory is never reused.
 //! - No borrow is live during a wait.
 
 mod access;
@@ -32,7 +33,7 @@ mod spot;
 mod window;
 
 pub use access::Site;
-pub use control::LockKind;
+pub use control::{LockKind, set_doom_test};
 pub use create::Memory;
 pub use link::Receipt;
 pub use server::Server;

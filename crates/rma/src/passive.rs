@@ -50,7 +50,7 @@ impl Window {
         let flushed = self.flush(rank);
         let released = self.release(rank);
         self.end_if_empty();
-        flushed.and(released)
+        flushed.and(released).and_then(|()| self.team().require_whole())
     }
 
     pub fn unlock_all(&self) -> Result {
@@ -61,7 +61,7 @@ impl Window {
             outcome = outcome.and(self.release(rank));
         }
         self.epoch.set(Epoch::None);
-        outcome
+        outcome.and_then(|()| self.team().require_whole())
     }
 
     fn end_if_empty(&self) {

@@ -97,6 +97,7 @@ impl Window {
         let offset =
             offset.ok_or_else(|| error!(RmaRange, "target_disp is {displacement}, which is past any window"))?;
         let span = span_within(rank, target.facts.size, offset, count, datatype)?;
+        self.team().require_whole()?;
         self.admit(rank)?;
         if rampion_profile::is_on() {
             rampion_profile::note_data(rampion_profile::Kind::OneSided, self.team().members().peer(rank).0, len);
@@ -107,7 +108,8 @@ impl Window {
         // A fence's target is sure to call MPI, and then the engine has quicker ways than one copy by the kernel.
         let is_sent = self.epoch.get() == Epoch::Fence && matches!(action, Action::Put(_));
         let is_copied = is_passive || (action.is_long_copy(&shape, len) && !is_sent);
-        let is_near = |&owner: &_| is_mapped || (is_copied && neighbours.reaches(owner));
+        let is_near =
+            |&owner: &_| is_mapped || (is_copied && !self.engine().is_tolerant() && neighbours.reaches(owner));
         let Some(owner) = self.neighbour(rank).filter(is_near) else { return self.dispatch(action, site, offset, len) };
         let (base, control) = self.approach(rank)?;
         let start = base.map_or(target.facts.place.0 as usize, |base| base.expose_provenance());
@@ -119,7 +121,8 @@ impl Window {
         if is_dynamic {
             regions::check(neighbours, (rank, owner), control, &data, span)?;
         }
-        action.apply(&Spot { data, control, afar: base.is_none().then_some((neighbours, owner)) }, len)
+        let spot = Spot { data, control, afar: base.is_none().then_some((neighbours, owner)) };
+        action.apply(&spot, len).inspect_err(|_| self.engine().check_on(owner))
     }
 
     /// Waits until a neighbour's memory may be touched. Returns its mapping, if it has one, and its control words.
@@ -133,11 +136,13 @@ impl Window {
         let has_caught_up = || self.duty == Duty::None || control.fences.load(Acquire) >= self.fences.get();
         if !has_caught_up() {
             let _waiter = control.waiter();
-            self.engine().wait_until(has_caught_up);
+            self.engine().wait_until(|| has_caught_up() || self.team().is_spoilt());
+            self.team().require_whole()?;
         }
-        // A dynamic window's base is null, so each access to it comes this way and is checked. A profile counts each one.
-        direct
-            .set(base.filter(|_| !rampion_profile::is_on()).and_then(NonNull::new).map(|base| (base, control.into())));
+        // A dynamic window's base is null, so each access to it comes this way and is checked. A profile counts each one,
+        // and where ranks may die, each must be able to fail.
+        let may_hasten = !rampion_profile::is_on() && !self.engine().is_tolerant();
+        direct.set(base.filter(|_| may_hasten).and_then(NonNull::new).map(|base| (base, control.into())));
         Ok((base, control))
     }
 

@@ -54,6 +54,16 @@ impl Server {
         self.take_up(exposure.team.engine(), duty.unwrap_or_default())
     }
 
+    /// As `dismiss`, where other ranks may not have finished with the window. Its memory stays theirs for good.
+    pub(crate) fn forsake(self: &Rc<Self>, exposure: &Rc<Exposure>) {
+        std::mem::forget(exposure.clone());
+        // Only starting the helper thread can fail, and a duty that falls starts none.
+        let _ = self.dismiss(exposure);
+        // Dropping work may wait, and so must come after the borrow.
+        let is_its = |(window, _): &(u64, usize), _: &mut _| *window == exposure.team.context();
+        let _unfinished: Vec<_> = self.parked.borrow_mut().extract_if(is_its).collect();
+    }
+
     fn take_up(self: &Rc<Self>, engine: &Rc<Engine>, duty: Duty) -> Result {
         if self.duty.replace(duty) == duty {
             return Ok(());
@@ -105,8 +115,10 @@ impl Server {
         while posted.as_ref().is_none_or(|(ticket, _)| engine.is_done(ticket)) {
             let mut memory = match posted.take() {
                 Some((ticket, memory)) => {
-                    let Status { source, bytes, .. } = engine.finish(ticket).status;
-                    self.begin(source as usize, &memory[..bytes]);
+                    // An origin may die halfway through a batch.
+                    if let Ok(Status { source, bytes, .. }) = engine.finish(ticket).into_result() {
+                        self.begin(source as usize, &memory[..bytes]);
+                    }
                     moved = true;
                     memory
                 }

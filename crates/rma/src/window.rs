@@ -199,10 +199,15 @@ impl Window {
         self.require_no_exposure()
     }
 
-    /// Waits for all ranks. The window may then be dropped.
+    /// Waits for all ranks. The window may then be dropped, as it may if this fails because it is spoilt.
     pub fn free(&self) -> Result {
-        self.engine().block_on(self.team().call().barrier())?;
-        self.dismiss()
+        let met = self.team().require_whole().and_then(|()| self.engine().block_on(self.team().call().barrier()));
+        if met.is_err() && self.team().is_spoilt() {
+            // The links' transfers use memory that goes with the window. They can only repeat the error.
+            let _ = self.drain(self.targets.iter().filter_map(|target| target.link.get()));
+            self.server.forsake(&self.exposure);
+        }
+        met.and_then(|()| self.dismiss())
     }
 
     /// The end of `free`, for a caller who knows that no rank will use the window again.
@@ -255,8 +260,9 @@ impl Window {
                 let mut claim = control.claim(kind);
                 if !claim.poll() {
                     target.standing.set(Standing::Opening);
-                    self.engine().wait_until(|| claim.poll());
+                    self.engine().wait_until(|| claim.poll() || self.team().is_spoilt());
                     self.engine().stir();
+                    self.team().require_whole().inspect_err(|_| self.close(rank))?;
                 }
             }
             (Some(kind), None) => drop(self.order(rank, &Order::Lock(kind))),

@@ -186,6 +186,14 @@ impl Transports {
         self.networks.set_on_fault(on_fault);
     }
 
+    /// Delivers what a dead peer left in shared memory. Nothing of its is delivered later, even the rest of a frame.
+    pub fn forget(&mut self, peer: Peer, sink: &mut impl Sink) {
+        match self.neighbours().find(peer) {
+            Some(neighbour) => self.shm.drain(neighbour, sink),
+            None => self.networks.forget(peer),
+        }
+    }
+
     /// Tells the peers that this rank may exit, or that it no longer may.
     pub fn set_leaving(&mut self, leaving: bool) {
         self.networks.set_leaving(leaving);

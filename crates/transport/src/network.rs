@@ -248,6 +248,13 @@ impl Networks {
         }
     }
 
+    /// Only TCP serves a job that survives a death.
+    pub fn forget(&mut self, peer: Peer) {
+        if let Some((Network::Tcp(tcp), _)) = self.open.last_mut() {
+            tcp.forget(peer);
+        }
+    }
+
     pub fn set_leaving(&mut self, leaving: bool) {
         self.each().for_each(|network| real!(network, it => it.set_leaving(leaving)));
     }

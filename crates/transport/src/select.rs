@@ -5,7 +5,7 @@
 use crate::fabric::Fabric;
 use crate::negotiate::negotiate;
 use crate::network::{Network, Networks};
-use crate::offer::{Offer, Party};
+use crate::offer::{Offer, Party, Refusal};
 use crate::probe::{self, Hardware, refusal};
 use crate::shm::Shm;
 use crate::tcp::{Site, Tcp};
@@ -22,8 +22,11 @@ impl Transports {
         if job.size() == 1 {
             return Ok(Self::new(me, Shm::alone(me, false)?, Vec::new()));
         }
+        let is_tolerant = job.is_tolerant();
+        let is_fragile = |transport| is_tolerant && !matches!(transport, Transport::Shm | Transport::Tcp);
+        let fragility = || Refusal::Failed("fault tolerance works only on shm and tcp".to_owned());
         let offer_with = |hardware: &Hardware| Offer {
-            refusals: Transport::ALL.map(|it| refusal(it, settings, hardware)),
+            refusals: Transport::ALL.map(|it| refusal(it, settings, hardware).or(is_fragile(it).then(fragility))),
             hardware: hardware.names.clone(),
             ..Offer::default()
         };

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use sources::{Given, Origin, Sources};
 pub use suggest::{did_you_mean, nearest};
-pub use values::{Bytes, Form, Interface, Interfaces, Launcher, Transport, Transports, Value};
+pub use values::{Bytes, Form, Interface, Interfaces, Launcher, Tolerance, Transport, Transports, Value};
 
 use crate::{Result, error};
 
@@ -129,6 +129,8 @@ settings! {
     end_deadlock: bool = "true", "RAMPION_END_DEADLOCK";
     /// Seconds for which every rank may wait before that is reported, once; 0 never reports it.
     stall_notice: u32 = "60", "RAMPION_STALL_NOTICE";
+    /// With ulfm, the job goes on when a rank dies, and the other ranks get errors.
+    fault_tolerance: Tolerance = "no", "RAMPION_FAULT_TOLERANCE" or "MCA_mpi_ft_enable" or "MPIR_CVAR_ENABLE_FT";
     /// The directory in which to write a profile of the job.
     profile: Option<String> = "", "RAMPION_PROFILE";
     /// Add a timeline to the profile.

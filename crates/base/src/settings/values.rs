@@ -48,6 +48,17 @@ impl Value for bool {
     }
 }
 
+/// Whether a job tolerates faults. Open MPI names the method, and has only one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tolerance(pub bool);
+
+impl Value for Tolerance {
+    fn parse(text: &str) -> Result<Self, String> {
+        let is_named = ["ulfm", "mpi"].iter().any(|name| name.eq_ignore_ascii_case(text));
+        Ok(Self(is_named || bool::parse(text).map_err(|_| "expected ulfm or no")?))
+    }
+}
+
 impl Value for u32 {
     fn form(&self) -> Form {
         Form::Number(*self)

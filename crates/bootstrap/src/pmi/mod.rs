@@ -123,6 +123,7 @@ impl Pmi {
         Ok((
             pmi,
             Identity {
+                is_tolerant: false,
                 rank,
                 app_number,
                 universe_size: universe_size.max(size),

@@ -12,7 +12,7 @@ static FREED: Locked<RefCell<Vec<Rc<Keyval>>>> = unsafe { Locked::new(RefCell::n
 
 // SAFETY: the cells are written under the lock, and only the program reads them.
 /// The program gets a predefined attribute as the address of an `int`.
-static BUILTIN: Locked<[Cell<i32>; 7]> = unsafe { Locked::new([const { Cell::new(0) }; 7]) };
+static BUILTIN: Locked<[Cell<i32>; 8]> = unsafe { Locked::new([const { Cell::new(0) }; 8]) };
 
 pub(crate) fn create_keyval<T: HasAttributes>(copy: CopyFn, delete: DeleteFn, state: usize) -> Rc<Keyval>
 where
@@ -65,6 +65,7 @@ pub fn comm_get_attr(abi: &Abi, held: &Held, comm: &Comm, comm_keyval: &Keyval) 
         Builtin::Appnum => job.app_number() as i32,
         Builtin::LastUsedCode => last_used_code(abi, held),
         Builtin::UniverseSize => job.universe_size() as i32,
+        Builtin::Ft => job.is_tolerant().into(),
         _ => return Err(error!(Keyval, "comm_keyval is a key for windows; use MPI_Win_get_attr")),
     };
     let cell = &BUILTIN.get(held)[builtin as usize];

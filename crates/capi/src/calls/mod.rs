@@ -20,6 +20,8 @@ pub mod environment;
 
 pub mod errhandlers;
 
+pub mod faults;
+
 pub mod files;
 
 pub mod groups;

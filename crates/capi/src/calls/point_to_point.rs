@@ -69,6 +69,9 @@ pub fn recv(buf: Buffer, source: Rank, tag: Tag, comm: &Comm, status: Statuses) 
 
 #[inline(always)]
 pub fn irecv(buf: Buffer, source: Rank, tag: Tag, comm: &Rc<Comm>) -> Result<Request> {
+    if source == Rank::Any && comm.engine().is_tolerant() {
+        return comm.irecv_from_survivors(buf, tag);
+    }
     comm.irecv(buf, source, tag)
 }
 

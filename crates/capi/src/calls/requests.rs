@@ -77,7 +77,14 @@ fn one(held: &Held, request: Handle<Request>, collect: Collect, flag: Flag, stat
     let engine = Process::get(held)?.engine();
     let Some(completion) = request::one(engine, &request, patience(&flag)?, collect)? else { return Ok(()) };
     raise_flag(&flag, true)?;
-    report_or_empty(held, completion, status)
+    report_or_empty(held, completion, status).map_err(|error| lower_if_pending(flag, error))
+}
+
+/// A receive that a failure has only interrupted is not complete.
+#[cold]
+fn lower_if_pending(flag: Flag, error: Error) -> Error {
+    flag.inspect(|flag| flag.set(error.class() != ErrorClass::ProcFailedPending));
+    error
 }
 
 #[inline(always)]
@@ -110,7 +117,7 @@ fn any(
     let (which, completion) = found.unzip();
     index.set(which);
     raise_flag(&flag, true)?;
-    report_or_empty(held, completion, status)
+    report_or_empty(held, completion, status).map_err(|error| lower_if_pending(flag, error))
 }
 
 fn some(

@@ -47,9 +47,10 @@ pub fn win_detach(win: &Win, base: Address) -> Result {
     win.detach(base.get()?)
 }
 
-pub fn win_free(win: Handle<Rc<Win>>) -> Result {
-    win.get()?.free()?;
-    win.take().map(drop)
+pub fn win_free(held: &Held, win: Handle<Rc<Win>>) -> Result {
+    let window = win.get()?;
+    let freed = window.free()?.map_err(|error| blame(held, error, &window));
+    win.take().and(freed)
 }
 
 pub fn win_get_group(win: &Win) -> Rc<Group> {

@@ -10,7 +10,7 @@ pub fn companion(abi: Abi) -> String {
     for (number, function) in subroutines().enumerate() {
         let name = function.name.to_lowercase();
         let plain = entry(&mut text, number, function, "0");
-        aliases(&mut text, &plain, spellings(&name));
+        aliases(&mut text, &plain, prefixed(function, spellings(&name)));
         if has_base_pointer(function) {
             aliases(&mut text, &plain, spellings(&format!("{name}_cptr")));
         }
@@ -21,7 +21,7 @@ pub fn companion(abi: Abi) -> String {
         let form = if descriptors { "DESCRIPTORS" } else { "F08" };
         let differs = descriptors || function.parameters.iter().any(|parameter| parameter.name == "buffer_addr");
         let f08 = if differs { entry(&mut text, number, function, form) } else { plain };
-        aliases(&mut text, &f08, f08_names(abi, &name, descriptors, false));
+        aliases(&mut text, &f08, prefixed(function, f08_names(abi, &name, descriptors, false)));
         if function.forms().len() > 1 && abi != Abi::OpenMpi {
             let large = entry(&mut text, number, function, &format!("LARGE_{form}"));
             aliases(&mut text, &large, f08_names(abi, &name, descriptors, true));
@@ -63,6 +63,14 @@ pub(super) const PREDEFINED_CALLBACKS: [(&str, &str); 14] = [
 fn spellings(name: &str) -> Vec<String> {
     let of = |name: String| [format!("{name}_"), format!("{name}__"), name.to_uppercase(), name];
     [of(format!("mpi_{name}")), of(format!("pmpi_{name}"))].concat()
+}
+
+/// Puts the X of `MPIX_` in the names of an extension.
+fn prefixed(function: &Function, mut names: Vec<String>) -> Vec<String> {
+    for name in names.iter_mut().filter(|_| function.is("extension")) {
+        *name = name.replacen("mpi", "mpix", 1).replacen("MPI", "MPIX", 1);
+    }
+    names
 }
 
 fn f08_names(abi: Abi, name: &str, descriptors: bool, large: bool) -> Vec<String> {

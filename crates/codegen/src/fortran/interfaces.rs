@@ -51,10 +51,11 @@ pub(super) fn all(style: Style) -> String {
     let mut text = if style == Style::Types { callbacks() } else { String::new() };
     for prefix in ["MPI", "PMPI"] {
         for function in subroutines() {
+            let name = function.c_name().replacen("MPI", prefix, 1);
             match style {
-                Style::Integers => with_integers(&mut text, &format!("{prefix}_{}", function.name), function),
+                Style::Integers => with_integers(&mut text, &name, function),
                 Style::Types if function.is("no_f08") => {}
-                Style::Types => with_types(&mut text, &format!("{prefix}_{}", function.name), function),
+                Style::Types => with_types(&mut text, &name, function),
             }
         }
         without_ierror(&mut text, prefix, style);
@@ -169,7 +170,11 @@ fn declaration(parameter: &Parameter, function: &Function, style: Style, large: 
     let is_input = *direction == Direction::In && !(kind.name == "buffer" && parameter.is("not_const"));
     let is_input = is_input && !(kind.name == "state" && function.name == "Grequest_start");
     let intent = if is_input { ", intent(in)" } else { "" };
-    let asynchronous = if is_f08 && parameter.is("async") && kind.name == "buffer" { ", asynchronous" } else { "" };
+    let asynchronous = if is_f08 && parameter.is("async") && (kind.name == "buffer" || function.is("extension")) {
+        ", asynchronous"
+    } else {
+        ""
+    };
     format!("{}{intent}{asynchronous} :: {name}{shape}", type_of(parameter, function, style, large))
 }
 

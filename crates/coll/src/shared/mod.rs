@@ -109,7 +109,8 @@ impl Call {
             stamp: self.stamp,
         };
         Box::pin(async move {
-            let board = Board::open(twin, locality).await?;
+            // Nothing could end a wait there for a rank that has died.
+            let board = if self.team.engine().is_tolerant() { None } else { Board::open(twin, locality).await? };
             self.team.line.board.get_or_init(|| board.map(Box::new));
             Ok(())
         })

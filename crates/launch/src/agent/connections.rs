@@ -174,6 +174,9 @@ impl Agent {
             (Request::Join(ticket), None) if ticket.secret == self.connections.secret => {
                 self.admit(id, pid, RankId { job: ticket.job, rank: ticket.rank })?;
             }
+            (Request::Listen(ticket), None) if ticket.secret == self.connections.secret => {
+                self.jobs.entry(ticket.job).and_modify(|job| job.add_listener(ticket.rank, id, &mut self.connections));
+            }
             (Request::Memory { secret, job, round }, None) if secret == self.connections.secret => {
                 let job = self.jobs.get_mut(&job).ok_or_else(|| error!(Spawn, "the job could not start"))?;
                 self.connections.send_with(id, &Reply::Done, job.memory(round, None)?.as_fd())?;

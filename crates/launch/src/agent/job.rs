@@ -1,5 +1,6 @@
 //! An agent's share of one job: its ranks, and what became of each.
 
+mod news;
 mod stalls;
 
 use std::collections::HashMap;
@@ -20,9 +21,10 @@ use super::backtrace;
 use super::connections::Connections;
 use super::program::{Prepared, rank_variables};
 use super::streams::Streams;
-use crate::link::Link;
+use crate::link::{Frame, Link};
 use crate::message::{Failure, Input, Part, Plan, RankId, Round, Stream, Up};
 use crate::process::{self, Spawn, signal_name};
+use news::Hearing;
 
 /// How long a wrapper has to pass on the status of an MPI process that died under it.
 const WRAPPER_TICKS: u32 = 2;
@@ -46,6 +48,8 @@ pub struct Job {
     modules: backtrace::Modules,
     no_input: File,
     stalls: stalls::Stalls,
+    /// The deaths and revocations so far, for ranks that start late.
+    past_news: Vec<(Round, Frame)>,
 }
 
 #[derive(Default)]
@@ -56,6 +60,7 @@ struct Rank {
     member: Option<(u64, i32)>,
     rounds: u32,
     in_mpi: bool,
+    hearing: Hearing,
     crash: Option<Failure>,
     /// Ticks since its MPI process went away without finalizing.
     missing_for: Option<u32>,
@@ -105,6 +110,7 @@ impl Job {
             has_crashed: false,
             modules: Default::default(),
             stalls: Default::default(),
+            past_news: Vec::new(),
         })
     }
 
@@ -219,6 +225,7 @@ impl Job {
         let (rank, plan) = (&mut self.ranks[index], &self.plan);
         let round = rank.rounds;
         (rank.member, rank.in_mpi, rank.rounds) = (Some((connection, pid)), true, round + 1);
+        rank.hearing = Hearing::Deaf;
         if round == self.rounds {
             self.rounds += 1;
             parent.send(&Up::Joined(Round { job: plan.job, number: round }));
@@ -227,9 +234,12 @@ impl Job {
         let mut key = plan.key;
         key.iter_mut().zip(round.to_le_bytes()).for_each(|(byte, mask)| *byte ^= mask);
         let (app_number, hosts) = (plan.program_of(number) as u32, plan.hosts.clone());
-        let (universe_size, crowded) = (plan.universe_size, self.crowded);
+        let (universe_size, crowded, is_tolerant) = (plan.universe_size, self.crowded, plan.is_tolerant);
         let invitation = plan.invitation.clone().filter(|_| round == 0);
-        Some((Identity { rank: number, app_number, universe_size, key, crowded, hosts, invitation }, round))
+        Some((
+            Identity { rank: number, app_number, universe_size, key, crowded, is_tolerant, hosts, invitation },
+            round,
+        ))
     }
 
     /// The host's memory for a round. An agent that serves `part` of the host gets it from its parent.
@@ -265,9 +275,9 @@ impl Job {
             Request::Place(order) => parent.send(&Up::Place { parent: reporter, order }),
             Request::Launch { job, invitation } => parent.send(&Up::Launch { job, invitation }),
             Request::Exchange(entry) => {
-                let round = Round { job: self.plan.job, number: rank.rounds - 1 };
-                parent.send(&Up::Contribution { round, rank: number, entry });
+                parent.send(&Up::Contribution { round: self.round_of(index), rank: number, entry });
             }
+            Request::Motion(motion) => parent.send(&Up::Motion { round: self.round_of(index), rank: number, motion }),
             Request::Abort { status, message } => {
                 parent.send(&Up::Failed(Failure::new(status, format_args!("{}: {message}", who()))));
             }
@@ -286,7 +296,7 @@ impl Job {
                 let place = self.modules.caller_of_mpi(rank.member?.1, &frames);
                 return Some(Reply::Located(place.filter(|place| place.starts_with("at "))));
             }
-            Request::Join(_) | Request::Memory { .. } | Request::Record { .. } => {}
+            Request::Join(_) | Request::Listen(_) | Request::Memory { .. } | Request::Record { .. } => {}
         }
         None
     }
@@ -316,7 +326,8 @@ impl Job {
         rank.missing_for = None;
         let message =
             format!("the MPI process of {} ended without calling MPI_Finalize", self.plan.describe(rank.number));
-        parent.send(&Up::Failed(rank.crash.take().unwrap_or_else(|| Failure::new(1, message))));
+        let failure = rank.crash.take().unwrap_or_else(|| Failure::new(1, message));
+        self.report(index, failure, parent);
     }
 
     pub fn ended(&mut self, pid: i32, status: WaitStatus, parent: &mut Link) {
@@ -333,8 +344,9 @@ impl Job {
                 Failure::new(code.max(1), format_args!("{who} {}{remark}", process::describe(status)))
             });
             let ends_job = rank.in_mpi || rank.rounds == 0 || status.signaled();
-            parent.send(&Up::Failed(Failure { ends_job, ..failure }));
+            self.report(index, Failure { ends_job, ..failure }, parent);
         }
-        parent.send(&Up::Exited { rank: RankId { job: self.plan.job, rank: rank.number }, rounds: rank.rounds });
+        let Rank { number, rounds, .. } = self.ranks[index];
+        parent.send(&Up::Exited { rank: self.id(number), rounds });
     }
 }

@@ -225,6 +225,9 @@ impl Agent {
                     self.connections.send_with(id, &Reply::Table(table.len()), file.as_fd())?;
                 }
             }
+            Down::News { round, news } => {
+                self.jobs.entry(round.job).and_modify(|job| job.spread(round, news, &mut self.connections));
+            }
             Down::Signal(signal) => self.jobs.values_mut().for_each(|job| {
                 if Signals::asks_to_end(signal) {
                     job.stop_starting(&mut self.parent);
@@ -272,7 +275,9 @@ impl Agent {
     /// Hands the ranks that this agent has no descriptors for to new agents, and returns how many it keeps.
     fn share_out(&mut self, plan: &Plan, ranks: u32) -> Result<u32> {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let room = u32::try_from(limit.saturating_sub(DESCRIPTORS_KEPT) / DESCRIPTORS_EACH).unwrap_or(u32::MAX).max(1);
+        // News of faults has a connection of its own.
+        let each = DESCRIPTORS_EACH + u64::from(plan.is_tolerant);
+        let room = u32::try_from(limit.saturating_sub(DESCRIPTORS_KEPT) / each).unwrap_or(u32::MAX).max(1);
         let in_use = self.children.len() + self.jobs.values().map(Job::running).sum::<usize>();
         let free = room.saturating_sub(in_use as u32);
         // Each new agent takes the place of one rank here.

@@ -86,6 +86,7 @@ pub const FLAGS: &[Flag] = &[
     flag("explain", "", Setting("RAMPION_EXPLAIN"), "Print the placement, the transports and the ignored options"),
     flag("profile", "DIRECTORY", Setting("RAMPION_PROFILE"), "Print where the time went, and write DIRECTORY/profile.html"),
     flag("trace", "", Setting("RAMPION_TRACE"), "With --profile, also write a timeline that Perfetto opens"),
+    flag("with-ft", "ulfm", Setting("RAMPION_FAULT_TOLERANCE"), "Go on when a rank dies, and give the others errors"),
     flag("tag-output", "", Tag("[1,%r]<%s>: "), "Begin each line with its rank and stream"),
     flag("l prepend-rank", "", Tag("[%r] "), "Begin each line with its rank"),
     flag("output-filename", "DIRECTORY", OutputDirectory, "Also write output to DIRECTORY/1/rank.N/stdout and stderr"),
@@ -113,6 +114,7 @@ pub const FLAGS: &[Flag] = &[
     flag("bind-to-none", "", Binding("none"), ""),
     flag("gwdir", "DIRECTORY", GlobalDirectory, ""),
     flag("bootstrap-exec-args", "ARGUMENTS", Setting("RAMPION_LAUNCHER_ARGS"), ""),
+    flag("enable-recovery disable-auto-cleanup", "", Setting("RAMPION_FAULT_TOLERANCE"), ""),
     flag("tune am", "FILE", Setting("OMPI_MCA_mca_base_param_files"), ""),
     flag("display-map display-allocation display-devel-map print-rank-map", "", Setting("RAMPION_EXPLAIN"), ""),
     flag("display", "WHAT", ReportBindings, ""),
@@ -125,7 +127,7 @@ pub const FLAGS: &[Flag] = &[
     flag("genvlist envlist prefix", "VALUE", Needless, ""),
     flag("v verbose d debug-daemons leave-session-attached genvnone envnone disable-x enable-x", "", Ignored, ""),
     flag("print-all-exitcodes get-stack-traces report-state-on-timeout timestamp-output", "", Ignored, ""),
-    flag("disable-hostname-propagation enable-hostname-propagation disable-auto-cleanup", "", Ignored, ""),
+    flag("disable-hostname-propagation enable-hostname-propagation", "", Ignored, ""),
     flag("rmk demux topolib membind localhost tmpdir launch-agent arch soft max-vm-size", "VALUE", Ignored, ""),
 ];
 
@@ -136,7 +138,7 @@ pub const OPEN_MPI: &str = "n np c H host hostfile machinefile default-hostfile 
     nooversubscribe nolocal bind-to-core bind-to-socket bind-to-none tune am display-map display-allocation \
     display-devel-map display output merge-stderr-to-stdout allow-run-as-root oversubscribe q quiet prefix noprefix \
     enable-prefix-by-default v verbose d debug-daemons leave-session-attached get-stack-traces \
-    report-state-on-timeout timestamp-output tmpdir launch-agent max-vm-size";
+    report-state-on-timeout timestamp-output tmpdir launch-agent max-vm-size with-ft enable-recovery";
 
 /// The spellings that come from Hydra, the `mpiexec` of MPICH and Intel MPI.
 pub const HYDRA: &str = "n np host hosts hostlist hostfile machinefile f machine ppn perhost map-by bind-to genv env \

@@ -5,10 +5,11 @@ mod lines;
 mod output;
 mod plan;
 mod progress;
+mod referee;
 mod spawn;
 mod watch;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
@@ -22,7 +23,7 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use crate::binding::Shape;
 use crate::diagnosis::ps::Desk;
 use crate::link::{BACKLOG_LIMIT, Link, Wait};
-use crate::message::{Down, Failure, Input, Plan, Up};
+use crate::message::{Down, Failure, Input, Plan, Round, Up};
 use crate::options::{Options, Section};
 use crate::placement::Draft;
 use crate::process::{self, Signals, signal_name};
@@ -30,6 +31,7 @@ use crate::profile::Profile;
 use client::Client;
 use output::Output;
 use progress::Progress;
+use referee::Referee;
 use spawn::Spawns;
 use watch::{DESK_DELAY, Occasion, Watch};
 
@@ -82,6 +84,7 @@ fn run_for(options: Options, client: Option<Client>) -> Result<ExitCode> {
         agent: Some(agent),
         jobs: Vec::new(),
         spawns: Spawns::default(),
+        referees: HashMap::new(),
         has_begun: client.is_some(),
         client,
         watch: Watch::new(),
@@ -119,6 +122,7 @@ struct Supervisor {
     output: Output,
     jobs: Vec<Progress>,
     spawns: Spawns,
+    referees: HashMap<Round, Referee>,
     /// Until it has ended.
     client: Option<Client>,
     /// Whether the first job has been planned.
@@ -298,8 +302,15 @@ impl Supervisor {
             Up::Found(finding) => self.weigh(finding),
             Up::Profiled { rank, account } => self.profile.as_mut()?.add(&self.jobs[0].plan, rank, &account),
             Up::Failed(failure) => return Some(failure),
+            Up::Died { round, rank, cause } => return self.hear_death(round, rank, cause),
+            Up::Motion { round, rank, motion } => self.hear_motion(round, rank, motion),
             Up::LostPeer { reporter, peer, reason } => {
-                self.jobs[reporter.job as usize].suspect(reporter.rank, peer, &reason);
+                let job = &mut self.jobs[reporter.job as usize];
+                job.suspect(reporter.rank, peer, reason);
+                // Where deaths are survived, each loss must have its own time to be explained by one.
+                if job.plan.is_tolerant {
+                    self.timers.remove(&Timer::Blame);
+                }
                 self.set(Timer::Blame, CAUSE_DELAY);
             }
             Up::Signalled(signal) => {

@@ -90,6 +90,7 @@ pub fn plan(options: &Options, draft: &Draft, shapes: &[Shape]) -> Result<Plan> 
         report_bindings: options.report_bindings,
         input,
         is_spawned: false,
+        is_tolerant: options.settings.fault_tolerance.0,
         invitation: None,
     })
 }

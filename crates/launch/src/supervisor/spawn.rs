@@ -141,6 +141,7 @@ impl Supervisor {
             report_bindings: false,
             input: Input::None,
             is_spawned: true,
+            is_tolerant: false,
             invitation: None,
         })
     }

@@ -37,6 +37,7 @@ impl Form for Blocking {
 
     #[inline(never)]
     fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result {
+        comm.require_whole()?;
         comm.engine().block_on(collective(comm.team().call().stamped(stamp))).map_err(|error| comm.explain(error))
     }
 }
@@ -46,6 +47,9 @@ impl Form for Nonblocking {
 
     #[inline]
     fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
+        if let Err(fault) = comm.require_whole() {
+            return comm.postpone(fault).map(|ticket| comm.request(ticket));
+        }
         let call = comm.team().call().stamped(stamp);
         start(comm, stamp, async move { collective(call).await.map(|()| Status::EMPTY) })
     }
@@ -55,8 +59,13 @@ impl Form for Persistent {
     type Output = Request;
 
     fn run(self, comm: &Rc<Comm>, stamp: Stamp, collective: impl AsyncFn(Call) -> Result + 'static) -> Result<Request> {
+        comm.require_whole()?;
         let (comm, team, collective) = (comm.clone(), comm.team().persistent(), Rc::new(collective));
+        comm.adopt_team(&team);
         Ok(Request::persistent(comm.clone(), move || {
+            if let Err(fault) = comm.require_whole() {
+                return comm.postpone(fault).map(|ticket| comm.request(ticket));
+            }
             let (call, collective) = (team.call().stamped(stamp), collective.clone());
             start(&comm, stamp, async move { collective(call).await.map(|()| Status::EMPTY) })
         }))

@@ -27,6 +27,7 @@ impl Comm {
 
     /// The same groups on a new context, with no attributes and no topology.
     pub fn bare_dup(&self) -> Result<Rc<Self>> {
+        self.require_whole()?;
         Ok(self.adopt(Self::of_team(self.process, self.team.duplicate(self.next_context().id()))?))
     }
 
@@ -44,6 +45,7 @@ impl Comm {
 
     /// `colour` is below `u64::MAX`.
     pub fn split(&self, colour: Option<u64>, key: i32) -> Result<Option<Rc<Self>>> {
+        self.require_whole()?;
         let (context, wish) = (self.next_context(), colour.unwrap_or(NO_COLOUR));
         let like_minded = |team: &Rc<Team>| self.engine.block_on(team.call().like_minded(wish, key));
         let addressees = like_minded(&self.team)?;
@@ -78,6 +80,7 @@ impl Comm {
         if self.is_inter() {
             return self.split(group.rank().map(|_| 0), group.rank().unwrap_or(0) as i32);
         }
+        self.require_whole()?;
         let context = self.next_context();
         group.rank().map(|_| self.child(context.derive([ranks[0]]), group.members().clone(), None)).transpose()
     }

@@ -22,14 +22,14 @@ impl Comm {
         })
     }
 
-    fn line_to(&self, remote_leader: Rank, tag: Tag) -> Result<Line> {
+    fn line_to(self: &Rc<Self>, remote_leader: Rank, tag: Tag) -> Result<Line> {
         let route = remote_leader.below(self.addressees().len()).map(|_| self.route(remote_leader, tag)).transpose()?;
         let (Some((to, envelope)), Rank::Is(source)) = (route.flatten(), remote_leader) else {
             return Err(self.no_such_rank("remote_leader", remote_leader));
         };
         // A context apart, so that the program's wildcard receives cannot take these messages.
         let envelope = Envelope { context: self.context().derive_for(Purpose::Bridge, []).id(), ..envelope };
-        Ok(Line::new(self.process, to, envelope, Envelope { source, ..envelope }))
+        Ok(Line::new(self.process, to, envelope, Envelope { source, ..envelope }).over(self.clone()))
     }
 
     /// `MPI_Intercomm_merge`. Where both sides agree on `high`, chance decides.
@@ -38,6 +38,7 @@ impl Comm {
             .team
             .remote()
             .ok_or_else(|| error!(Comm, "{self} is not an intercommunicator, which this call needs"))?;
+        self.require_whole()?;
         let context = self.next_context();
         let mut ours = [u64::from(high) << 63 | random_word()? >> 1];
         self.engine.block_on(self.team.local().call().bcast_values(&mut ours, Root::Rank(0)))?;

@@ -8,6 +8,7 @@ pub use split_type::SplitType;
 
 use crate::collective::Ledger;
 use crate::context::Uses;
+use crate::faults::Health;
 use crate::topology::Topology;
 use crate::{
     Attributes, Context, Errhandler, Event, Group, HasAttributes, Info, Likeness, Process, SendBuffer, Session,
@@ -26,6 +27,9 @@ pub struct Comm {
     context: Context,
     rank: usize,
     addressees: Members,
+    /// How many addressees there are, or zero once it is revoked, so that the check of a rank covers that too.
+    pub(crate) reach: Cell<u32>,
+    pub(crate) health: Health,
     process: &'static Process,
     /// `None` is `MPI_ERRORS_ARE_FATAL`.
     errhandler: RefCell<Option<Rc<Errhandler>>>,
@@ -78,6 +82,8 @@ impl Comm {
             context: Context(team.context()),
             rank: team.rank(),
             addressees: team.targets().clone(),
+            reach: Cell::new(team.targets().len() as u32),
+            health: Health::default(),
             team,
             process,
             errhandler: RefCell::default(),
@@ -93,6 +99,7 @@ impl Comm {
         });
         Event::CommCreated.raise(&comm);
         process.contexts.borrow_mut().insert(comm.context(), Rc::downgrade(&comm));
+        comm.check_in();
         Ok(comm)
     }
 
@@ -208,12 +215,14 @@ impl Comm {
     pub fn free(self: &Rc<Self>) -> Result {
         self.delete_attributes()?;
         self.buffer.detach(self.engine);
+        self.tidy();
         self.process.parents.borrow_mut().take_if(|parents| Rc::ptr_eq(parents, self));
         Event::CommFreed.raise(self);
         Ok(())
     }
 
     pub(crate) fn synchronize(&self) -> Result {
+        self.require_whole()?;
         self.engine.block_on(self.team.call().barrier())
     }
 
@@ -223,7 +232,7 @@ impl Comm {
     }
 }
 
-fn guests_of<'a>(process: &'a Process, team: &'a Team) -> impl Iterator<Item = Peer> + 'a {
+pub(crate) fn guests_of<'a>(process: &'a Process, team: &'a Team) -> impl Iterator<Item = Peer> + 'a {
     std::iter::once(team.members()).chain(team.remote()).flat_map(|members| process.guests_among(members))
 }
 

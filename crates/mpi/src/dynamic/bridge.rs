@@ -40,6 +40,7 @@ impl Comm {
     {
         let portable = |error: Error| (error.class() as usize, error.to_string());
         let mut bytes = if self.rank() == leader { encode(&work().map_err(portable)) } else { Vec::new() };
+        self.require_whole()?;
         let mut length = [bytes.len() as u64];
         self.engine().block_on(self.team().call().bcast_values(&mut length, Root::Rank(leader)))?;
         bytes.resize(length[0] as usize, 0);

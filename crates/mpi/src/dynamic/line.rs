@@ -1,12 +1,13 @@
 //! Two processes' private conversation.
 
 use crate::context::Purpose;
-use crate::{Context, Process};
+use crate::{Comm, Context, Process};
 use rampion_base::{ErrorClass, OrFail, Result, error};
 use rampion_datatype::Buffer;
 use rampion_engine::{Envelope, Peer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::rc::Rc;
 use std::time::Instant;
 
 pub struct Line {
@@ -14,6 +15,8 @@ pub struct Line {
     peer: Peer,
     outgoing: Envelope,
     incoming: Envelope,
+    /// The communicator whose revocation cuts it.
+    carrier: Option<Rc<Comm>>,
 }
 
 pub fn envelope(context: Context) -> Envelope {
@@ -42,7 +45,11 @@ fn ways(secret: u64) -> [Context; 2] {
 
 impl Line {
     pub fn new(process: &'static Process, peer: Peer, outgoing: Envelope, incoming: Envelope) -> Self {
-        Self { process, peer, outgoing, incoming }
+        Self { process, peer, outgoing, incoming, carrier: None }
+    }
+
+    pub fn over(self, carrier: Rc<Comm>) -> Self {
+        Self { carrier: Some(carrier), ..self }
     }
 
     pub fn on_contexts(process: &'static Process, peer: Peer, outgoing: Context, incoming: Context) -> Self {
@@ -79,6 +86,10 @@ impl Line {
         let arrival = engine.wait_for(|| {
             if let Some(arrival) = engine.claim(self.incoming) {
                 return Some(Ok(Some(arrival)));
+            }
+            let revocation = || self.carrier.as_deref().filter(|comm| comm.is_revoked_here()).map(Comm::revocation);
+            if let Some(fault) = engine.death_of(self.peer).or_else(revocation) {
+                return Some(Err(fault));
             }
             match engine.gone(self.process.job(), self.peer) {
                 Some(reason) => Some(Err(error!(Port, "cannot reach the other job: {reason}"))),

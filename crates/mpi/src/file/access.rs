@@ -77,7 +77,7 @@ impl File {
     /// of atomic mode.
     pub fn access_later(self: &Rc<Self>, operation: Operation, data: Elements) -> Result<Request> {
         let (engine, access) = (self.comm.engine(), self.start(operation, data)?);
-        let ticket = engine.spawn(access);
+        let ticket = engine.spawn(self.comm.team().clone().while_whole(access));
         if self.is_atomic() {
             engine.wait_until(|| engine.is_done(&ticket));
         }

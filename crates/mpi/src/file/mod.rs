@@ -91,10 +91,11 @@ impl File {
         ensure!(mode.write || !creates, Amode, "amode has MPI_MODE_RDONLY, which rules out MPI_MODE_CREATE and _EXCL");
         let is_both = mode.read && mode.write;
         ensure!(!(is_both && mode.sequential), Amode, "amode has MPI_MODE_RDWR, which rules out MPI_MODE_SEQUENTIAL");
-        let (comm, host, byte) = (comm.bare_dup()?, processor_name(held), Type::predefined(held, Predefined::Byte));
+        let (host, byte) = (processor_name(held), Type::predefined(held, Predefined::Byte));
         let hints = hints_in(info);
-        let shared =
-            comm.engine().block_on(SharedFile::open(comm.team().clone(), &host, path_of(name), mode, &hints))?;
+        let (comm, shared) = comm.with_private_dup(|own| {
+            own.engine().block_on(SharedFile::open(own.team().clone(), &host, path_of(name), mode, &hints))
+        })?;
         let file = Self {
             comm,
             shared,
@@ -118,8 +119,8 @@ impl File {
         rampion_io::delete(path_of(name))
     }
 
-    fn run<F: Future>(&self, future: F) -> F::Output {
-        self.comm.engine().block_on(future)
+    fn run<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
+        self.comm.engine().block_on(self.comm.team().clone().while_whole(future))
     }
 
     /// `MPI_FILE_NULL`'s handler, which new files inherit.

@@ -75,6 +75,7 @@ impl Comm {
     /// A rank enters a barrier once its own letters have been received, and listens until the barrier ends. So the
     /// cost follows the number of edges, and the logarithm of the number of ranks.
     fn deliver(&self, letters: &BTreeMap<usize, Vec<Edge>>) -> Result<Vec<Edge>> {
+        self.require_whole()?;
         let (engine, team) = (self.engine(), self.team().clone());
         let context = self.next_context().derive_for(Purpose::Edges, []).id();
         let envelope = Envelope { context, source: self.rank() as i32, tag: 0 };
@@ -84,12 +85,12 @@ impl Comm {
             Some(engine.transfer(engine.send(team.members().peer(rank), envelope, &data, Mode::Synchronous)?))
         };
         let (sends, call): (Vec<_>, _) = (letters.iter().filter_map(send).collect(), team.call());
-        let all_received = engine.spawn(async move {
+        let all_received = engine.spawn(team.while_whole(async move {
             for send in sends {
                 send.await?;
             }
             call.barrier().await.map(|()| Status::EMPTY)
-        });
+        }));
         let next = || match engine.claim(Envelope { source: ANY, ..envelope }) {
             None => engine.is_done(&all_received).then_some(None),
             arrival => Some(arrival),

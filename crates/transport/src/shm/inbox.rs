@@ -146,6 +146,11 @@ impl Inbox {
         delivered
     }
 
+    /// For a sender that may have died between writing and knocking.
+    pub fn drain(&mut self, from: usize, sink: &mut impl Sink) {
+        self.inlets[from].drain_fully(sink);
+    }
+
     #[cold]
     fn answer_knocks(&mut self, sink: &mut impl Sink) -> bool {
         let mut delivered = false;

@@ -57,6 +57,10 @@ impl Shm {
         self.inbox.poll(&self.outbox, sink)
     }
 
+    pub(crate) fn drain(&mut self, from: Neighbour, sink: &mut impl Sink) {
+        self.inbox.drain(from.0, sink);
+    }
+
     pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {
         self.outbox.is_far(other.0)
     }

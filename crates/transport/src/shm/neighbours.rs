@@ -180,6 +180,12 @@ impl Neighbours {
         proven
     }
 
+    /// Whether a rank that the kernel used to reach has no memory any more.
+    #[cold]
+    pub fn has_vanished(&self, owner: Neighbour) -> bool {
+        self.reachable[owner.0].take() == Some(true) && !self.reaches(owner)
+    }
+
     /// Copies `len` bytes between `local`, from its packed `offset`, and `owner`'s memory at `place`. Fails if the
     /// place is private and either the kernel refuses or `local` is not contiguous.
     ///

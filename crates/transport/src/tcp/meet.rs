@@ -223,6 +223,10 @@ impl Tcp {
 }
 
 impl Meeting {
+    pub fn is_with(&self, peer: Peer) -> bool {
+        self.dialled.is_some_and(|(dialled, _)| dialled == peer)
+    }
+
     /// Does the I/O of one step.
     fn step(&mut self, number: u64) -> Result<Step, Errno> {
         if let Some(hello) = self.hello.take() {

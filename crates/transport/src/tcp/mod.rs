@@ -333,6 +333,13 @@ impl Tcp {
         }
     }
 
+    /// Gives up a peer that is known to be dead, and any attempt to reach it.
+    pub fn forget(&mut self, peer: Peer) {
+        self.meetings.retain(|_, meeting| !meeting.is_with(peer));
+        self.links.to(peer).departed = true;
+        self.lose(peer, "it has died");
+    }
+
     /// Tells every peer that this rank has finalized, or that it has started again.
     ///
     /// A socket that closes with unread input resets its connection, and drops what it had not sent. So a rank stays

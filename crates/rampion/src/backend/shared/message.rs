@@ -176,7 +176,13 @@ impl Request {
         let mut collect = || {
             let (mut raw, mut cancelled) = (MPI_Status::default(), 0);
             self.refusal.take().map_or(Ok(()), Err)?;
-            brief_call!(MPI_Wait(&mut self.handle, &mut raw))?;
+            let mut waited = brief_call!(MPI_Wait(&mut self.handle, &mut raw));
+            // A rank's death leaves a receive from any source posted, but its buffer is about to be given back.
+            if waited.is_err() && self.handle != MPI_REQUEST_NULL {
+                brief_call!(MPI_Cancel(&self.handle))?;
+                waited = brief_call!(MPI_Wait(&mut self.handle, &mut raw)).and(waited);
+            }
+            waited?;
             brief_call!(MPI_Test_cancelled(&raw, &mut cancelled))?;
             Ok(Status { cancelled: cancelled != 0, ..status_of(raw)? })
         };
