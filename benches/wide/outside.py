@@ -70,7 +70,11 @@ def osu_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
         if (setting.crowded and not for_many) or ("neighbor" in name and not setting.crowded):
             continue
         priority = (name not in OSU_FIRST) * (1 if setting is SHM else 2) + (setting is CROWDED_TCP)
-        cases = cases_of([name], [0] if name in OSU_ONE_SIZE else effort.sizes(setting))
+        sizes = [0] if name in OSU_ONE_SIZE else effort.sizes(setting)
+        # Its sender doubles the size whatever it is told, and its receiver does not, so other factors break it.
+        if name == "latency_mt" and sizes[1:2] != [2 * sizes[0]]:
+            sizes = sizes[:1]
+        cases = cases_of([name], sizes)
         yield Task("osu", setting, cases, partial(osu_command, program, setting, effort, work),
                    partial(parse_osu, name), MPICH_ABI, priority, RESOLUTION_NS)
 
