@@ -41,8 +41,8 @@ IMB = {
     # The other forms compute for as long as each library takes to communicate, so they cannot compare libraries.
     "NBC": (" ".join(f"I{name.lower()}_pure" for name in COLLECTIVES.split()), "", ""),
     "RMA": ("All_get_all All_put_all One_get_all One_put_all Exchange_get Exchange_put Put_all_local Get_all_local",
-            "Unidir_put Unidir_get Bidir_put Bidir_get Put_local Get_local Accumulate Get_accumulate Fetch_and_op"
-            " Compare_and_swap Truly_passive_put", ""),
+            ("Unidir_put Unidir_get Bidir_put Bidir_get Put_local Get_local Accumulate Get_accumulate Fetch_and_op"
+            " Compare_and_swap Truly_passive_put"), ""),
     "P2P": ("PingPong PingPing Unirandom Birandom Corandom SendRecv_Replace", "", "Stencil2D Stencil3D"),
     "MT": ("SendRecvMT ExchangeMT BarrierMT BcastMT ReduceMT AllReduceMT", "PingPongMT PingPingMT UniBandMT BiBandMT", ""),
 }
@@ -72,6 +72,7 @@ def osu_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
         priority = (name not in OSU_FIRST) * (1 if setting is SHM else 2) + (setting is CROWDED_TCP)
         sizes = [0] if name in OSU_ONE_SIZE else effort.sizes(setting)
         # Its sender doubles the size whatever it is told, and its receiver does not, so other factors break it.
+        # It also never calls MPI_Finalize, so Rampion's job is listed as failed, after it has given its figures.
         if name == "latency_mt" and sizes[1:2] != [2 * sizes[0]]:
             sizes = sizes[:1]
         cases = cases_of([name], sizes)

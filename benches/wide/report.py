@@ -82,8 +82,8 @@ def tables(results: Results, bar: float, rows: int) -> str:
         groups = sorted({title.rpartition("/")[0] for title in results.skipped})
         lines += ["", f"no time for {len(results.skipped)} cases of {', '.join(groups)}"]
     again = sum(bool(results.cases[title].repeated) for title in losses)
-    lines += ["", f"{len(compared)} cases compared, and {len(results.cases) - len(compared)} had no peer's figure. "
-                  f"Below {bar}: {again} when measured again, and {len(losses) - again} measured once."]
+    lines += ["", (f"{len(compared)} cases compared, and {len(results.cases) - len(compared)} had no peer's figure. "
+                  f"Below {bar}: {again} when measured again, and {len(losses) - again} measured once.")]
     return "\n".join(lines)
 
 
@@ -104,12 +104,12 @@ def plot(results: Results) -> str:
     def text(at: str, y: int, anchor: str, words: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 810 {bottom + 10}" width="810"'
-             ' font-family="sans-serif" font-size="12" fill="#222">',
+    parts = [(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 810 {bottom + 10}" width="810"'
+             ' font-family="sans-serif" font-size="12" fill="#222">'),
              '<rect width="100%" height="100%" fill="white"/>',
              text("10", 18, "start", "The best peer's time over Rampion's. To the right of 1, Rampion is faster."),
              text("10", 34, "start", "Line: all cases. Bar: the middle 80%. Dot: geometric mean. In brackets: how many.")]
-    for tick in (2.0**power for power in range(low, high + 1)):
+    for tick in (2.0**power for power in range(low, high + 1) if power % math.ceil((high - low) / 13) == 0):
         parts.append(line(x(tick), x(tick), top - 8, bottom, "#222" if tick == 1 else "#ddd", 1))
         parts.append(text(x(tick), top - 12, "middle", f"{tick:g}" if tick >= 1 else f"1/{1 / tick:g}"))
     for row, (group, ratios) in enumerate(groups):
