@@ -15,10 +15,10 @@ impl Call {
         match self.phases.take() {
             Some(phases) if self.is_inter() => Box::pin(self.inter_allgather(*phases, send, receive)).await,
             Some(phases) => Box::pin(self.tiered_allgather(*phases, send, receive)).await,
-            None if receive.even_len().is_none() => self.allgather_by_messages(send, receive).await,
             None => match self.board(on_one_host::ALWAYS, receive.total()).await? {
                 Some(board) => {
-                    self.check_own(send.map_or(receive.offset(1), Buffer::len), receive.offset(1))?;
+                    let own = receive.block(self.rank()).len();
+                    self.check_own(send.map_or(own, Buffer::len), own)?;
                     board.allgather(send, receive).await
                 }
                 None => self.allgather_by_messages(send, receive).await,

@@ -3,7 +3,6 @@
 use crate::memory::Span;
 use rampion_base::{Result, error};
 use rampion_datatype::{Buffer, Datatype};
-use smallvec::SmallVec;
 
 /// The blocks of a gather, a scatter or an all-to-all. Like a [`Buffer`], it does not own the memory.
 #[derive(Clone, Debug)]
@@ -17,7 +16,7 @@ enum Shape {
         count: usize,
     },
     /// Each block, and the packed bytes up to its end.
-    Listed(SmallVec<[(Buffer, usize); 4]>),
+    Listed(Vec<(Buffer, usize)>),
 }
 
 impl Blocks {
@@ -28,12 +27,15 @@ impl Blocks {
     ///
     /// # Safety
     /// As for [`Buffer::new`], for all of them.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn even(base: *mut u8, count: usize, datatype: &Datatype, blocks: usize) -> Result<Self> {
         let all = count.checked_mul(blocks);
         let all = all.ok_or_else(|| error!(Count, "count is {count}, which is too many for each of {blocks} ranks"))?;
         // SAFETY: the caller vouches for the memory. The whole is made only to check that its bounds do not overflow.
-        let first = unsafe { Buffer::new(base, all, datatype).and_then(|_| Buffer::new(base, count, datatype)) }?;
+        let first = unsafe {
+            Buffer::new(base, all, datatype)?;
+            Buffer::new(base, count, datatype)?
+        };
         Ok(Self(Shape::Even { first, stride: datatype.extent().wrapping_mul(count as isize), count: blocks }))
     }
 
@@ -43,12 +45,18 @@ impl Blocks {
     }
 
     /// Blocks of any lengths, anywhere: the v and w forms. If one rank lists its blocks, all must.
-    #[inline]
-    pub fn listed(blocks: impl IntoIterator<Item = Result<Buffer>>) -> Result<Self> {
-        let blocks = blocks.into_iter();
-        let (mut list, mut end) = (SmallVec::with_capacity(blocks.size_hint().0), 0usize);
-        for block in blocks {
-            let block = block?;
+    #[inline(always)]
+    pub fn listed(blocks: impl IntoIterator<Item = Result<Buffer>, IntoIter: ExactSizeIterator>) -> Result<Self> {
+        let mut blocks = blocks.into_iter();
+        Self::listed_by(blocks.len(), |_| blocks.next().expect("the iterator knows its length"))
+    }
+
+    /// As `listed`, where a function gives each of `count` blocks in turn.
+    #[inline(always)]
+    pub fn listed_by(count: usize, mut block: impl FnMut(usize) -> Result<Buffer>) -> Result<Self> {
+        let (mut list, mut end) = (Vec::with_capacity(count), 0usize);
+        for index in 0..count {
+            let block = block(index)?;
             let sum = end.checked_add(block.len()).filter(|&sum| sum <= isize::MAX as usize);
             end = sum.ok_or_else(|| error!(Count, "the counts add up to more than {} bytes", isize::MAX))?;
             list.push((block, end));
@@ -56,7 +64,7 @@ impl Blocks {
         Ok(Self(Shape::Listed(list)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&self) -> usize {
         match &self.0 {
             Shape::Even { count, .. } => *count,
@@ -64,7 +72,7 @@ impl Blocks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn block(&self, index: usize) -> Buffer {
         match &self.0 {
             Shape::Even { first, stride, count } => {
@@ -77,7 +85,7 @@ impl Blocks {
     }
 
     /// The packed bytes before a block. The index may be the count.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offset(&self, index: usize) -> usize {
         match &self.0 {
             Shape::Even { first, .. } => first.len() * index,
@@ -86,13 +94,21 @@ impl Blocks {
     }
 
     /// The packed bytes of all the blocks.
-    #[inline]
+    #[inline(always)]
     pub fn total(&self) -> usize {
         self.offset(self.count())
     }
 
+    #[inline(always)]
+    pub(crate) fn longest(&self) -> usize {
+        match &self.0 {
+            Shape::Even { first, .. } => first.len(),
+            Shape::Listed(list) => list.iter().map(|(block, _)| block.len()).max().unwrap_or(0),
+        }
+    }
+
     /// The length of every block, if the form of the call says that there is just one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn even_len(&self) -> Option<usize> {
         match &self.0 {
             Shape::Even { first, .. } => Some(first.len()),
@@ -101,7 +117,7 @@ impl Blocks {
     }
 
     /// All the blocks, if they already lie in memory as their packed bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn contiguous(&self) -> Option<Span<'_>> {
         let start = match &self.0 {
             Shape::Even { first, stride, .. } => first.contiguous().filter(|_| *stride == first.len() as isize)?,
@@ -118,7 +134,7 @@ impl Blocks {
     }
 
     /// Where a block lies in the packed bytes of them all.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn within<'a>(&self, packed: Span<'a>, index: usize) -> Span<'a> {
         packed.part(self.offset(index)..self.offset(index + 1))
     }

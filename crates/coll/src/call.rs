@@ -115,20 +115,20 @@ impl Call {
     }
 
     /// Starts a send now. Between two ranks, a call's messages match in order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(&self, to: usize, data: &Buffer) -> Transfer<'_> {
         self.team.engine().sending_stamped(self.team.targets().peer(to), self.envelope(self.rank()), data, self.stamp.0)
     }
 
     /// Posts a receive now, for a message of exactly the buffer's length.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(&self, from: usize, into: Buffer) -> Receipt<'_> {
         let expected = into.len();
         Receipt { call: self, from, expected, transfer: self.team.engine().receiving(self.envelope(from), into) }
     }
 
     /// Starts a send and a receive now.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exchange(&self, give: Leg, take: Leg) -> Exchange<'_> {
         let sending = give.map(|(to, data)| self.send(to, &data));
         Exchange { sending, receipt: take.map(|(from, into)| self.receive(from, into)) }
@@ -141,7 +141,9 @@ impl Call {
             let (give, take) = step(index);
             self.exchange(give, take)
         };
-        let mut open: SmallVec<[_; 4]> = (0..count.min(window)).map(start).collect();
+        let mut open = SmallVec::<[_; 4]>::new();
+        open.reserve_exact(count.min(window));
+        (0..count.min(window)).for_each(|index| open.push(start(index)));
         for (index, slot) in (0..count).zip((0..open.len()).cycle()) {
             (&mut open[slot]).await?;
             if index + open.len() < count {
@@ -151,13 +153,13 @@ impl Call {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_own(&self, sent: usize, expected: usize) -> Result {
         if sent == expected { Ok(()) } else { Err(self.mismatch(self.rank(), sent, expected)) }
     }
 
     /// This rank's message to itself.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy(&self, from: &Buffer, to: &Buffer) -> Result {
         self.check_own(from.len(), to.len())?;
         // SAFETY: a collective's buffers are valid until it ends, and `to` is one that it was given to fill.
@@ -188,7 +190,7 @@ impl Call {
 
 impl Root {
     /// The root on an intracommunicator.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn rank(self) -> Result<usize> {
         match self {
             Self::Rank(rank) => Ok(rank),
@@ -209,12 +211,10 @@ pub struct Receipt<'a> {
 impl Future for Receipt<'_> {
     type Output = Result;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result> {
-        if !self.transfer.is_done() {
-            return Poll::Pending;
-        }
-        let (sent, stamp) = (self.transfer.length(), Stamp(self.transfer.stamp()));
+        let Some((sent, stamp)) = self.transfer.arrival() else { return Poll::Pending };
+        let stamp = Stamp(stamp);
         Pin::new(&mut self.transfer).poll(context).map(|result| match result {
             _ if self.call.stamp.contradicts(stamp) => Err(self.call.contradiction(self.from, stamp)),
             Ok(_) if sent == self.expected => Ok(()),
@@ -235,7 +235,7 @@ impl Future for Exchange<'_> {
     type Output = Result;
 
     /// The receive comes first, since after a mismatch the send may never end.
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result> {
         if let Some(receipt) = &mut self.receipt {
             std::task::ready!(Pin::new(receipt).poll(context))?;

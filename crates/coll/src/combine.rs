@@ -16,6 +16,7 @@ pub fn segment_len(reducer: &Reducer) -> usize {
 }
 
 /// Computes `inout = input op inout`.
+#[inline(always)]
 pub fn reduce_local(input: &Buffer, inout: &Buffer, reducer: &Reducer) -> Result {
     let (left, right) = (Staged::filled(input)?, Staged::filled(inout)?);
     right.span().combine(reducer, left.span(), right.span());

@@ -4,15 +4,33 @@ use crate::blocks::Blocks;
 use crate::call::{Call, Root, WINDOW};
 use crate::memory::Pooled;
 use crate::select::{Algorithm, GATHER};
+use crate::team::Team;
 use crate::tree::Tree;
 use rampion_base::Result;
 use rampion_datatype::Buffer;
 
+impl Team {
+    /// The root of a gather or a scatter, and the length of each block. There are none on an intercommunicator, or at a
+    /// root whose own block differs, which the linear algorithms report.
+    #[inline(always)]
+    pub(crate) fn block_length(&self, own: Option<&Buffer>, all: &Blocks, root: Root) -> Option<(usize, usize)> {
+        let (Root::Rank(root), None) = (root, self.remote()) else { return None };
+        let len = if root == self.rank() { all.even_len() } else { own.map(Buffer::len) }?;
+        own.is_none_or(|own| own.len() == len).then_some((root, len))
+    }
+}
+
 impl Call {
     /// All blocks have one length. `receive` is used only at the root.
     pub async fn gather(self, send: Option<&Buffer>, receive: &Blocks, root: Root) -> Result {
-        match self.tree_for(send, receive, root) {
-            Some((tree, len)) => Box::pin(self.gather_binomial(tree, len, send, receive)).await,
+        let Some((root_rank, len)) = self.team.block_length(send, receive, root) else {
+            return self.gather_linear(send, receive, root).await;
+        };
+        if let Some(board) = self.board_for_blocks(len).await? {
+            return board.gather(send, receive, len, root_rank).await;
+        }
+        match self.tree_for(root_rank, len) {
+            Some(tree) => Box::pin(self.gather_binomial(tree, len, send, receive)).await,
             None => self.gather_linear(send, receive, root).await,
         }
     }
@@ -22,13 +40,11 @@ impl Call {
         self.gather_linear(send, receive, root).await
     }
 
-    /// The tree and the length of a block, if a gather or a scatter should use a tree.
+    /// The tree, if a gather or a scatter of blocks of `len` bytes should use one.
     #[inline(always)]
-    pub(crate) fn tree_for(&self, own: Option<&Buffer>, all: &Blocks, root: Root) -> Option<(Tree<'_>, usize)> {
-        let (Root::Rank(root), false) = (root, self.is_inter()) else { return None };
-        let len = if root == self.rank() { all.even_len() } else { own.map(Buffer::len) }?;
+    pub(crate) fn tree_for(&self, root: usize, len: usize) -> Option<Tree<'_>> {
         let algorithm = self.select(GATHER, len.saturating_mul(self.size()), |_| true);
-        (algorithm == Algorithm::Binomial).then(|| (Tree::new(self, root), len))
+        (algorithm == Algorithm::Binomial).then(|| Tree::new(self, root))
     }
 
     /// Every rank sends straight to the root. Empty blocks travel too, so that any wrong count is noticed.

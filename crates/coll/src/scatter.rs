@@ -10,8 +10,14 @@ use rampion_datatype::Buffer;
 impl Call {
     /// All blocks have one length. `send` is used only at the root, where `receive` may be in place.
     pub async fn scatter(self, send: &Blocks, receive: Option<&Buffer>, root: Root) -> Result {
-        match self.tree_for(receive, send, root) {
-            Some((tree, len)) => Box::pin(self.scatter_binomial(tree, len, send, receive)).await,
+        let Some((root_rank, len)) = self.team.block_length(receive, send, root) else {
+            return self.scatter_linear(send, receive, root).await;
+        };
+        if let Some(board) = self.board_for_blocks(len).await? {
+            return board.scatter(send, receive, len, root_rank).await;
+        }
+        match self.tree_for(root_rank, len) {
+            Some(tree) => Box::pin(self.scatter_binomial(tree, len, send, receive)).await,
             None => self.scatter_linear(send, receive, root).await,
         }
     }

@@ -1,6 +1,6 @@
 //! Which algorithm runs when. The first row that fits wins.
 
-use crate::call::Call;
+use crate::{Call, Team};
 use Algorithm::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,16 +78,23 @@ pub mod on_one_host {
                                       Row(2,     ANY,        ANY,       Messages),
                                       Row(ANY,   ANY,        ANY,       Board)];
 
-    pub const ALLTOALL: &[Row] = &[   Row(ANY,   1024 * KIB, 32 * KIB,  Board),
+    pub const BLOCKS: &[Row] = &[     Row(ANY,   1024 * KIB, 32 * KIB,  Board),
                                       Row(ANY,   ANY,        ANY,       Messages)];
 }
 
 impl Call {
+    #[inline(always)]
+    pub(crate) fn select(&self, table: &[Row], bytes: usize, suits: impl Fn(Algorithm) -> bool) -> Algorithm {
+        self.team.select(table, bytes, suits)
+    }
+}
+
+impl Team {
     /// Every rank must pass the same `bytes` and `suits`. A table's last row suits every call.
     #[inline(always)]
     pub(crate) fn select(&self, table: &[Row], bytes: usize, suits: impl Fn(Algorithm) -> bool) -> Algorithm {
         #[cfg(test)]
-        if let Some(forced) = self.team.forced.get()
+        if let Some(forced) = self.forced.get()
             && table.iter().any(|row| row.3 == forced && suits(forced))
         {
             return forced;

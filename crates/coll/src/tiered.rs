@@ -110,7 +110,8 @@ impl Call {
                 place(self.rank()).pack(&own);
             }
             let locals = hosts.locals.iter().filter_map(|peer| self.team.members().rank_of(peer));
-            phases.inward.gatherv(None, &Blocks::listed(locals.map(|rank| Ok(place(rank).buffer())))?, LEADER).await?;
+            let places: Vec<_> = locals.map(|rank| Ok(place(rank).buffer())).collect();
+            phases.inward.gatherv(None, &Blocks::listed(places)?, LEADER).await?;
             let pieces = Blocks::listed(cuts.windows(2).map(|cut| Ok(all.part(cut[0]..cut[1]).buffer())))?;
             leaders.allgather(None, &pieces).await?;
         } else {

@@ -183,20 +183,29 @@ impl Buffer {
     ///
     /// # Safety
     /// Each range lies within its buffer, this buffer is writable and `source` is readable.
+    #[inline(always)]
     pub unsafe fn copy_range(&self, offset: usize, source: &Self, source_offset: usize, len: usize) {
-        // SAFETY: a contiguous side is its own packed bytes, and no part is longer than the stage.
+        // SAFETY: a contiguous side is its own packed bytes.
         unsafe {
             match (self.contiguous(), source.contiguous()) {
                 (Some(to), _) => source.pack(source_offset, to.wrapping_add(offset), len),
-                (_, Some(from)) => self.unpack(offset, from.wrapping_add(source_offset), len),
-                _ => {
-                    let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
-                    for done in (0..len).step_by(STAGE) {
-                        let part = STAGE.min(len - done);
-                        source.pack(source_offset + done, stage.as_mut_ptr().cast(), part);
-                        self.unpack(offset + done, stage.as_ptr().cast(), part);
-                    }
-                }
+                _ => self.clone().copy_scattered(offset, source.clone(), source_offset, len),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn copy_scattered(self, offset: usize, source: Self, source_offset: usize, len: usize) {
+        // SAFETY: the caller vouches for both ranges, and no part is longer than the stage.
+        unsafe {
+            if let Some(from) = source.contiguous() {
+                return self.unpack(offset, from.wrapping_add(source_offset), len);
+            }
+            let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+            for done in (0..len).step_by(STAGE) {
+                let part = STAGE.min(len - done);
+                source.pack(source_offset + done, stage.as_mut_ptr().cast(), part);
+                self.unpack(offset + done, stage.as_ptr().cast(), part);
             }
         }
     }

@@ -89,7 +89,7 @@ impl Engine {
         Transfer { engine: self, ticket: self.send(to, envelope, data, Mode::Standard) }
     }
 
-    /// As `sending`, with a number that [`Transfer::stamp`] may show to the receiver.
+    /// As `sending`, with a number that [`Transfer::arrival`] may show to the receiver.
     #[inline]
     pub fn sending_stamped(&self, to: Peer, envelope: Envelope, data: &Buffer, stamp: u32) -> Transfer<'_> {
         Transfer { engine: self, ticket: self.send_stamped(to, envelope, data, Mode::Standard, stamp) }
@@ -121,28 +121,31 @@ impl Transfer<'_> {
         self.ticket.as_ref().is_none_or(|ticket| self.engine.is_done(ticket))
     }
 
-    /// How many bytes were sent to a receive that is done, even if its buffer is shorter.
-    #[inline]
-    pub fn length(&self) -> usize {
-        self.ticket.as_ref().map_or(0, |ticket| self.engine.state.borrow().exchange.operations[ticket.0].status.bytes)
-    }
-
-    /// The stamp of the message that a receive has got, or zero if it came without one.
-    #[inline]
-    pub fn stamp(&self) -> u32 {
-        self.ticket.as_ref().map_or(0, |ticket| self.engine.state.borrow().exchange.operations[ticket.0].stamp)
+    /// For a receive that is done: how many bytes were sent, even if its buffer is shorter, and their stamp or zero.
+    #[inline(always)]
+    pub fn arrival(&self) -> Option<(usize, u32)> {
+        let operation = &self.engine.state.borrow().exchange.operations[self.ticket.as_ref()?.0];
+        (operation.stage == Stage::Done).then_some((operation.status.bytes, operation.stamp))
     }
 }
 
 impl Future for Transfer<'_> {
     type Output = Result<Status>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
-        if !self.is_done() {
-            return Poll::Pending;
+        let Some(ticket) = self.ticket.take() else { return Poll::Ready(Ok(Status::EMPTY)) };
+        match self.engine.finish_if_sound(ticket, |status| Status { ..*status }) {
+            Ok(status) => Poll::Ready(Ok(status)),
+            Err(ticket) if self.engine.is_done(&ticket) => {
+                std::hint::cold_path();
+                Poll::Ready(self.engine.finish(ticket).into_result())
+            }
+            Err(ticket) => {
+                self.ticket = Some(ticket);
+                Poll::Pending
+            }
         }
-        Poll::Ready(self.ticket.take().map_or(Ok(Status::EMPTY), |ticket| self.engine.finish(ticket).into_result()))
     }
 }
 

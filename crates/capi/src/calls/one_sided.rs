@@ -83,6 +83,7 @@ pub fn fetch_and_op(
     win.accumulate(&origin, Some(&element(result_addr, datatype)?), site, operator)
 }
 
+#[inline(always)]
 pub fn compare_and_swap(
     origin_addr: Address,
     compare_addr: Address,

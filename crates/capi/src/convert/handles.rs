@@ -349,7 +349,7 @@ impl<'a, T: Object> Handles<'a, T> {
     }
 
     /// The first `count`, not yet looked up.
-    pub fn each(&self, count: usize) -> Result<impl Iterator<Item = Handle<'a, T>>> {
+    pub fn each(&self, count: usize) -> Result<impl ExactSizeIterator<Item = Handle<'a, T>>> {
         Ok(self.slots.first(count, self.at.name)?.map(|slot| Handle::new(Source::Variable(slot), self.at)))
     }
 

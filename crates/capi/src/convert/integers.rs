@@ -202,7 +202,8 @@ impl<T> Ints<'_, T> {
         crate::raw::require(self.slots.start, self.at.name).map(|()| self)
     }
 
-    fn first(&self, count: usize) -> Result<impl Iterator<Item = Slot>> {
+    #[inline(always)]
+    fn first(&self, count: usize) -> Result<impl ExactSizeIterator<Item = Slot>> {
         if count > 0 && (self.is(Constant::UNWEIGHTED) || self.is(Constant::WEIGHTS_EMPTY)) {
             return Err(error!(Arg, "{} is MPI_UNWEIGHTED or MPI_WEIGHTS_EMPTY, but {count} are needed", self.at.name));
         }
@@ -230,9 +231,26 @@ impl<'a, T: FromC<'a, i64>> Ints<'a, T> {
 
     /// As `read`, without allocating.
     #[inline]
-    pub fn each(&self, count: usize) -> Result<impl Iterator<Item = Result<T>>> {
-        let slots = self.first(count)?.enumerate();
-        Ok(slots.map(|(index, slot)| T::from_c(slot.read(), self.at).map_err(|error| in_element(error, index))))
+    pub fn each(&self, count: usize) -> Result<impl ExactSizeIterator<Item = Result<T>>> {
+        let all = self.checked(count)?;
+        Ok((0..count).map(move |index| all.at(index)))
+    }
+
+    /// The first `count`, to be read in any order.
+    #[inline(always)]
+    pub fn checked(&self, count: usize) -> Result<Checked<'_, 'a, T>> {
+        self.first(count).map(|_| Checked(self, count))
+    }
+}
+
+/// An array that is known to be there, and its length.
+pub struct Checked<'s, 'a, T>(&'s Ints<'a, T>, usize);
+
+impl<'a, T: FromC<'a, i64>> Checked<'_, 'a, T> {
+    #[inline(always)]
+    pub fn at(&self, index: usize) -> Result<T> {
+        assert!(index < self.1);
+        T::from_c(self.0.slots.slot(index).read(), self.0.at).map_err(|error| in_element(error, index))
     }
 }
 

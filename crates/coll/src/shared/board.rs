@@ -13,9 +13,11 @@ use rampion_base::{Error, Result, error};
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
 use rampion_os::memory::prefetch_for_write;
 use std::cell::{Cell, UnsafeCell};
+use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::Poll::{Pending, Ready};
 
 /// The most data that a seat publishes in one round.
 pub const ROUND_BYTES: usize = if cfg!(test) { 2048 } else { 64 << 10 };
@@ -72,6 +74,8 @@ pub enum Collective {
     ReduceScatter,
     Allgather,
     Alltoall,
+    Gather,
+    Scatter,
 }
 
 impl Signature {
@@ -95,8 +99,10 @@ impl std::fmt::Display for Signature {
             2 => write!(formatter, "a reduction of {bytes} bytes to rank {root}"),
             3 => write!(formatter, "an allreduce of {bytes} bytes"),
             4 => write!(formatter, "a reduce-scatter of {bytes} bytes a rank"),
-            5 => write!(formatter, "an allgather of {bytes} bytes a rank"),
-            _ => write!(formatter, "an all-to-all of {bytes} bytes a pair"),
+            5 => write!(formatter, "an allgather of up to {bytes} bytes a rank"),
+            6 => write!(formatter, "an all-to-all of {bytes} bytes a pair"),
+            7 => write!(formatter, "a gather of {bytes} bytes a rank to rank {root}"),
+            _ => write!(formatter, "a scatter of {bytes} bytes a rank from rank {root}"),
         }
     }
 }
@@ -110,14 +116,19 @@ pub struct Board {
     pub(super) rank: usize,
     pub(super) crowded: bool,
     pub shape: Shape,
+    /// The most that a seat publishes for each rank in one round.
+    pub(super) share_of_round: usize,
     /// Of the call whose turn it is.
     pub(super) stamp: Cell<Stamp>,
+    /// Whether that call waits where it stands, and so never returns to be polled again.
+    pub(super) blocks: Cell<bool>,
     /// To the next rank.
     distance: Distance,
     sampled_round: Cell<u64>,
     round: Cell<u64>,
     /// Every rank is known to have finished this round.
     floor: Cell<u64>,
+    is_stalled: Cell<bool>,
     stage_offset: Cell<usize>,
     /// The last round that reads each part of the stages.
     stage_busy: [Cell<u64>; STAGE_PARTS],
@@ -158,11 +169,14 @@ impl Board {
             rank: team.rank(),
             crowded: neighbours.crowded(),
             shape: Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>()),
+            share_of_round: ROUND_BYTES / team.size(),
             stamp: Cell::default(),
+            blocks: Cell::new(false),
             distance: Distance::default(),
             sampled_round: Cell::new(0),
             round: Cell::new(0),
             floor: Cell::new(0),
+            is_stalled: Cell::new(false),
             stage_offset: Cell::new(0),
             stage_busy: Default::default(),
             stage_needs: Cell::new(0),
@@ -174,11 +188,12 @@ impl Board {
         self.members.len()
     }
 
-    /// Tells a profile that each other rank is to read so much from this one.
+    /// Tells a profile that each of these ranks is to read so much from this one.
     #[inline(always)]
-    pub(super) fn note_given(&self, bytes: usize) {
+    pub(super) fn note_given(&self, readers: impl IntoIterator<Item = usize>, bytes: usize) {
         if rampion_profile::is_on() {
-            for peer in self.others().map(|rank| self.engine.neighbours().peer(self.members[rank])) {
+            std::hint::cold_path();
+            for peer in readers.into_iter().map(|rank| self.engine.neighbours().peer(self.members[rank])) {
                 rampion_profile::note_data(rampion_profile::Kind::Internal, peer.0, bytes);
             }
         }
@@ -243,20 +258,24 @@ impl Board {
         (0..self.size()).map(|rank| self.seat(rank).finished.0.load(Acquire)).min().unwrap_or(0)
     }
 
-    #[cold]
-    async fn await_floor(&self, needed: u64) {
-        self.floor.set(self.finished_by_all());
-        if self.floor.get() < needed {
-            self.seat(0).stalled.0.fetch_add(1, AcqRel);
-            until(|| self.finished_by_all() >= needed).await;
-            self.seat(0).stalled.0.fetch_sub(1, Relaxed);
-            self.floor.set(needed);
-        }
-    }
-
+    /// Whether all have finished round `needed`. Until they have, this rank counts as stalled.
     #[inline(never)]
-    fn wait_for_floor(&self, needed: u64) {
-        self.engine.block_on(self.await_floor(needed));
+    fn reaches_floor(&self, needed: u64) -> bool {
+        let mut look = || {
+            self.floor.set(self.finished_by_all());
+            let is_stalled = self.floor.get() < needed;
+            match (self.is_stalled.replace(is_stalled), is_stalled) {
+                (false, true) => drop(self.seat(0).stalled.0.fetch_add(1, AcqRel)),
+                (true, false) => drop(self.seat(0).stalled.0.fetch_sub(1, Relaxed)),
+                _ => {}
+            }
+            !is_stalled
+        };
+        if self.blocks.get() {
+            self.engine.wait_until(&mut look);
+            return true;
+        }
+        look()
     }
 
     #[inline(always)]
@@ -317,23 +336,12 @@ impl<'a> Round<'a> {
 
     /// Waits until this round's cells and data may be written.
     #[inline(always)]
-    pub async fn writable(&self) {
-        if let Some(needed) = self.floor_needed() {
-            Box::pin(self.board.await_floor(needed)).await;
-        }
-    }
-
-    #[inline(always)]
-    pub fn wait_writable(&self) {
-        if let Some(needed) = self.floor_needed() {
-            self.board.wait_for_floor(needed);
-        }
-    }
-
-    #[inline(always)]
-    fn floor_needed(&self) -> Option<u64> {
-        let needed = self.number.saturating_sub(CELLS).max(self.board.stage_needs.get());
-        (self.board.floor.get() < needed).then_some(needed)
+    pub fn writable(&self) -> impl Future<Output = ()> + use<'a> {
+        let (board, needed) = (self.board, self.number.saturating_sub(CELLS).max(self.board.stage_needs.get()));
+        poll_fn(
+            #[inline(always)]
+            move |_| if board.floor.get() >= needed || board.reaches_floor(needed) { Ready(()) } else { Pending },
+        )
     }
 
     /// For a seat that nobody waits on.
@@ -346,8 +354,18 @@ impl<'a> Round<'a> {
 
     #[inline(always)]
     pub fn publish(&self, seat: usize) {
+        self.publish_to(seat, &self.board.members);
+    }
+
+    #[inline(always)]
+    pub fn publish_for(&self, reader: usize) {
+        self.publish_to(self.board.rank, &self.board.members[reader..=reader]);
+    }
+
+    #[inline(always)]
+    fn publish_to(&self, seat: usize, readers: &[Neighbour]) {
         self.publish_quietly(seat);
-        self.board.wake_all();
+        self.board.engine.neighbours().wake(readers.iter().copied());
         // Nobody reads the next cell yet, so owning it now takes one crossing off the next round.
         prefetch_for_write(std::ptr::from_ref(&self.board.seat(seat).cells[cell_of(self.number + 1)]).cast());
     }
@@ -370,16 +388,19 @@ impl<'a> Round<'a> {
     }
 
     #[inline(always)]
-    pub async fn published(&self, seat: usize) -> Result {
+    pub fn published(&self, seat: usize) -> impl Future<Output = Result> {
         let round = &self.board.seat(seat).cells[self.data.cell].round;
-        until(|| round.load(Acquire) == self.number).await;
-        self.check(seat)
-    }
-
-    #[inline(always)]
-    pub fn wait_published(&self, seat: usize) -> Result {
-        self.board.engine.wait_for_word(&self.board.seat(seat).cells[self.data.cell].round, self.number);
-        self.check(seat)
+        poll_fn(
+            #[inline(always)]
+            move |_| {
+                if self.board.blocks.get() {
+                    self.board.engine.wait_for_word(round, self.number);
+                } else if round.load(Acquire) != self.number {
+                    return Pending;
+                }
+                Ready(self.check(seat))
+            },
+        )
     }
 
     /// Notes that every rank has been seen to reach this round.

@@ -1,40 +1,43 @@
-//! Blocking collectives that fit one round of the board, run straight through.
+//! The short way onto the board, for a blocking collective whose turn it is.
 //!
-//! A round takes about as long as setting up a future would. These write and read exactly what the general algorithms
-//! do, so ranks need not agree on which they use.
+//! A short round takes less time than making a [`Call`](crate::Call) and choosing its algorithm. So these go straight to
+//! the board's algorithm, and have it wait where it stands. Each gives nothing if the call must go the general way, which
+//! ranks need not agree on.
 
-use super::board::{Board, Collective, Round, Signature};
+use super::board::{Board, Signature};
 use super::reduce::fold;
 use crate::memory::Span;
-use crate::{Blocks, Stamp, Team};
+use crate::select::{Algorithm, Row, on_one_host};
+use crate::{Blocks, Root, Stamp, Team};
 use rampion_base::Result;
 use rampion_datatype::{Buffer, Reducer};
-
-/// The most that a rank gives in a brief collective.
-pub const BRIEF_BYTES: usize = if cfg!(test) { 128 } else { 1024 };
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 impl Team {
-    /// Takes the next call, if the board is free for one that gives `bytes`.
+    /// Takes the next call, if the board is free and `table` sends `bytes` there.
     #[inline(always)]
-    fn brief(&self, stamp: Stamp, bytes: usize) -> Option<(&Board, Turn<'_>)> {
-        let board = self.line.board.get()?.as_deref().filter(|_| (1..=BRIEF_BYTES).contains(&bytes))?;
-        self.line.is_past(self.calls_taken()).then(|| {
-            board.stamp.set(stamp);
-            (board, Turn(self, self.take_stamped_call()))
-        })
+    fn brief(&self, stamp: Stamp, table: &[Row], bytes: usize) -> Option<Turn<'_>> {
+        let board = self.line.board.get()?.as_deref()?;
+        let is_wanted = bytes > 0 && self.select(table, bytes, |_| true) == Algorithm::Board;
+        if !(is_wanted && self.line.is_past(self.calls_taken())) {
+            return None;
+        }
+        board.stamp.set(stamp);
+        board.blocks.set(true);
+        Some(Turn { team: self, board, call: self.take_stamped_call() })
     }
 
     #[inline(always)]
     pub fn brief_barrier(&self, stamp: Stamp) -> Option<Result> {
-        let (board, _turn) = self.brief(stamp, 1)?;
-        Some(board.barrier_now())
+        let turn = self.brief(stamp, on_one_host::ALWAYS, 1)?;
+        Some(at_once(|| turn.board.barrier()))
     }
 
     #[inline(always)]
     pub fn brief_bcast(&self, stamp: Stamp, data: &Buffer, root: usize) -> Option<Result> {
-        let data = Span::of(data)?;
-        let (board, _turn) = self.brief(stamp, data.len())?;
-        Some(board.bcast_now(data, root))
+        let turn = self.brief(stamp, on_one_host::BCAST, data.len())?;
+        Some(at_once(|| turn.board.bcast(data, root)))
     }
 
     /// With no root, an allreduce. With nothing to send, in place.
@@ -49,100 +52,89 @@ impl Team {
     ) -> Option<Result> {
         let (input, output) = (Span::of(send.unwrap_or(receive))?, Span::of(receive)?);
         let gets_result = root.is_none_or(|root| root == self.rank());
-        if !Board::can_reduce(self.size(), reducer) || (gets_result && input.len() != output.len()) {
+        let suits = self.line.board.get()?.as_ref()?.reduces_in_one_round(input.len());
+        if !(suits && Board::can_reduce(self.size(), reducer)) || (gets_result && input.len() != output.len()) {
             return None;
         }
-        let (board, _turn) = self.brief(stamp, input.len())?;
-        Some(board.reduce_now(input, output, reducer, root))
+        let turn = self.brief(stamp, on_one_host::ALWAYS, input.len())?;
+        Some(turn.board.reduce_at_once(input, gets_result.then_some(output), reducer, root))
+    }
+
+    #[inline(always)]
+    pub fn brief_gather(&self, stamp: Stamp, send: Option<&Buffer>, receive: &Blocks, root: Root) -> Option<Result> {
+        let (root, len) = self.block_length(send, receive, root)?;
+        let turn = self.brief(stamp, on_one_host::BLOCKS, len.saturating_mul(self.size()))?;
+        Some(at_once(|| turn.board.gather(send, receive, len, root)))
+    }
+
+    #[inline(always)]
+    pub fn brief_scatter(&self, stamp: Stamp, send: &Blocks, receive: Option<&Buffer>, root: Root) -> Option<Result> {
+        let (root, len) = self.block_length(receive, send, root)?;
+        let turn = self.brief(stamp, on_one_host::BLOCKS, len.saturating_mul(self.size()))?;
+        Some(at_once(|| turn.board.scatter(send, receive, len, root)))
     }
 
     #[inline(always)]
     pub fn brief_allgather(&self, stamp: Stamp, send: Option<&Buffer>, receive: &Blocks) -> Option<Result> {
-        let (len, all) = (receive.even_len()?, receive.contiguous()?);
-        let mine = send.map_or(Some(all.segment(self.rank(), len)), Span::of).filter(|mine| mine.len() == len)?;
-        let (board, _turn) = self.brief(stamp, len)?;
-        Some(board.exchange_now(Collective::Allgather, mine, all))
+        if self.remote().is_some() || send.is_some_and(|send| send.len() != receive.block(self.rank()).len()) {
+            return None;
+        }
+        let turn = self.brief(stamp, on_one_host::ALWAYS, receive.total())?;
+        Some(at_once(|| turn.board.allgather(send, receive)))
     }
 
     #[inline(always)]
     pub fn brief_alltoall(&self, stamp: Stamp, send: &Blocks, receive: &Blocks) -> Option<Result> {
-        let (given, all) = (send.even_len().and(send.contiguous())?, receive.even_len().and(receive.contiguous())?);
-        let (board, _turn) = self.brief(stamp, if given.len() == all.len() { all.len() } else { 0 })?;
-        Some(board.exchange_now(Collective::Alltoall, given, all))
-    }
-}
-
-/// A place at the head of the line.
-struct Turn<'a>(&'a Team, u64);
-
-impl Drop for Turn<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.leave_line(self.1);
+        if send.even_len()? != receive.even_len()? {
+            return None;
+        }
+        let turn = self.brief(stamp, on_one_host::BLOCKS, receive.total())?;
+        Some(at_once(|| turn.board.alltoall(Some(send), receive)))
     }
 }
 
 impl Board {
+    /// One round of [`reduce`](Self::reduce), which as a future would take a sixth longer.
     #[inline(never)]
-    fn barrier_now(&self) -> Result {
-        let round = self.round(Signature::new(Collective::Barrier, 0, 0), 0, 0);
-        round.wait_writable();
-        self.wait_for_top(&round, self.climb(&round, |_| Ok(()))?)
-    }
-
-    #[inline(always)]
-    fn wait_for_top(&self, round: &Round<'_>, own: usize) -> Result {
-        for term in self.shape.top.iter().filter(|term| term.seat != own) {
-            round.wait_published(term.seat)?;
-        }
-        round.all_arrived();
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn bcast_now(&self, data: Span<'_>, root: usize) -> Result {
-        let round = self.round(Signature::new(Collective::Bcast, root, data.len()), data.len(), 0);
-        if self.rank == root {
-            round.wait_writable();
-            round.data(root).copy_from(data);
-            round.publish(root);
-        } else {
-            round.wait_published(root)?;
-            data.copy_from(round.data(root));
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn reduce_now(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer, root: Option<usize>) -> Result {
+    fn reduce_at_once(
+        &self,
+        input: Span<'_>,
+        output: Option<Span<'_>>,
+        reducer: &Reducer,
+        root: Option<usize>,
+    ) -> Result {
         let round = self.round(Signature::of_reduction(root, input.len()), input.len(), 0);
         let mut own = self.rank;
         if !self.is_only_reader(root) {
-            round.wait_writable();
+            at_once(|| round.writable());
             own = self.give_operand(&round, input, reducer)?;
         }
-        if root.is_none_or(|root| root == self.rank) {
-            self.wait_for_top(&round, own)?;
-            fold(&self.shape.top, |seat| if seat == self.rank { input } else { round.data(seat) }, output, reducer)?;
-        }
-        Ok(())
+        let Some(output) = output else { return Ok(()) };
+        at_once(|| self.top(&round, own))?;
+        fold(&self.shape.top, |seat| if seat == self.rank { input } else { round.data(seat) }, output, reducer)
     }
+}
 
-    /// Publishes `given`, and fills `all` with the part of each rank's that is for this one.
-    #[inline(never)]
-    fn exchange_now(&self, collective: Collective, given: Span<'_>, all: Span<'_>) -> Result {
-        let len = all.len() / self.size();
-        let part = if given.len() == len { 0..len } else { self.rank * len..(self.rank + 1) * len };
-        let round = self.round(Signature::new(collective, 0, len), given.len(), 0);
-        round.wait_writable();
-        round.data(self.rank).copy_from(given);
-        round.publish(self.rank);
-        all.segment(self.rank, len).copy_from(given.part(part.clone()));
-        for rank in self.others() {
-            round.wait_published(rank)?;
-            all.segment(rank, len).copy_from(round.data(rank).part(part.clone()));
-        }
-        round.all_arrived();
-        Ok(())
+/// A place at the head of the line.
+struct Turn<'a> {
+    team: &'a Team,
+    board: &'a Board,
+    call: u64,
+}
+
+impl Drop for Turn<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.board.blocks.set(false);
+        self.team.leave_line(self.call);
+    }
+}
+
+/// The future is made where it is polled, since moving it would stall behind the last round's stores.
+#[inline(always)]
+fn at_once<F: Future>(algorithm: impl FnOnce() -> F) -> F::Output {
+    match pin!(algorithm()).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => unreachable!("a round that blocks is never pending"),
     }
 }

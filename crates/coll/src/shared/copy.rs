@@ -13,9 +13,18 @@ pub fn pieces(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::successors(piece(0), move |previous| piece(previous.end))
 }
 
+/// Part of a rank's block for itself.
+#[inline(always)]
+fn copy_piece(from: &Buffer, to: &Buffer, piece: &Range<usize>) {
+    assert!(piece.end <= from.len().min(to.len()));
+    // SAFETY: both hold the piece, and `to` is there to be filled.
+    unsafe { to.copy_range(piece.start, from, piece.start, piece.len()) };
+}
+
 impl Board {
     /// The length of a piece that one rank reads while another writes the next. Ranks that share a core gain nothing
     /// by that.
+    #[inline(always)]
     pub(super) fn pipeline_piece(&self, len: usize) -> usize {
         if self.crowded { ROUND_BYTES } else { (len / 4).next_multiple_of(4096).clamp(4096, 32768).min(ROUND_BYTES) }
     }
@@ -32,7 +41,7 @@ impl Board {
     pub async fn bcast(&self, data: &Buffer, root: usize) -> Result {
         let signature = Signature::new(Collective::Bcast, root, data.len());
         if self.rank == root {
-            self.note_given(data.len());
+            self.note_given(self.others(), data.len());
         }
         for piece in pieces(data.len(), self.pipeline_piece(data.len())) {
             let round = self.round(signature, piece.len(), 0);
@@ -48,25 +57,71 @@ impl Board {
         Ok(())
     }
 
-    /// Every rank publishes its block, and reads the others as they appear.
+    /// The others publish their blocks, of `len` bytes, and wait for nobody.
     ///
-    /// Cost: one hop, and `n + n / p` bytes copied.
-    pub async fn allgather(&self, send: Option<&Buffer>, receive: &Blocks) -> Result {
-        let mine = receive.block(self.rank);
-        let signature = Signature::new(Collective::Allgather, 0, mine.len());
-        self.note_given(mine.len());
-        for piece in pieces(mine.len(), ROUND_BYTES) {
+    /// Cost: one hop, and `n` bytes copied at the root.
+    pub async fn gather(&self, send: Option<&Buffer>, receive: &Blocks, len: usize, root: usize) -> Result {
+        let signature = Signature::new(Collective::Gather, root, len);
+        self.note_given((self.rank != root).then_some(root), len);
+        for piece in pieces(len, self.pipeline_piece(len)) {
             let round = self.round(signature, piece.len(), 0);
-            round.writable().await;
-            round.data(self.rank).stage_from(send.unwrap_or(&mine), piece.start, self.is_far(piece.len()));
-            round.publish(self.rank);
-            if let Some(send) = send {
-                // SAFETY: the caller has checked that both are one block long, and `mine` is there to be filled.
-                unsafe { mine.copy_range(piece.start, send, piece.start, piece.len()) };
+            if let Some(send) = send.filter(|_| self.rank != root) {
+                round.writable().await;
+                round.data(self.rank).stage_from(send, piece.start, self.is_far(piece.len()));
+                round.publish_for(root);
+                continue;
             }
+            send.inspect(|send| copy_piece(send, &receive.block(root), &piece));
             for rank in self.others() {
                 round.published(rank).await?;
                 round.data(rank).unpack_to(&receive.block(rank), piece.start);
+            }
+            round.all_arrived();
+        }
+        Ok(())
+    }
+
+    /// The root publishes a piece of each block, of `len` bytes, and waits for nobody.
+    ///
+    /// Cost: one hop, and `n` bytes copied at the root.
+    pub async fn scatter(&self, send: &Blocks, receive: Option<&Buffer>, len: usize, root: usize) -> Result {
+        let signature = Signature::new(Collective::Scatter, root, len);
+        self.note_given(self.others().filter(|_| self.rank == root), len);
+        for piece in pieces(len, self.pipeline_piece(len).min(self.share_of_round)) {
+            let round = self.round(signature, piece.len() * self.size(), 0);
+            if let Some(receive) = receive.filter(|_| self.rank != root) {
+                round.published(root).await?;
+                round.data(root).segment(self.rank, piece.len()).unpack_to(receive, piece.start);
+                continue;
+            }
+            round.writable().await;
+            self.deal(&round, send, &piece);
+            receive.inspect(|receive| copy_piece(&send.block(root), receive, &piece));
+        }
+        Ok(())
+    }
+
+    /// Every rank publishes its block, and reads the others as they appear. The blocks may differ in length.
+    ///
+    /// Cost: one hop, and `n + n / p` bytes copied.
+    pub async fn allgather(&self, send: Option<&Buffer>, receive: &Blocks) -> Result {
+        let (mine, longest) = (receive.block(self.rank), receive.longest());
+        let signature = Signature::new(Collective::Allgather, 0, longest);
+        self.note_given(self.others(), mine.len());
+        for piece in pieces(longest, ROUND_BYTES) {
+            let round = self.round(signature, piece.len(), 0);
+            let part_of = |block: &Buffer| piece.start.min(block.len())..piece.end.min(block.len());
+            let own = part_of(&mine);
+            round.writable().await;
+            let stage = round.data(self.rank).part(0..own.len());
+            stage.stage_from(send.unwrap_or(&mine), own.start, self.is_far(own.len()));
+            round.publish(self.rank);
+            send.inspect(|send| copy_piece(send, &mine, &own));
+            for rank in self.others() {
+                round.published(rank).await?;
+                let block = receive.block(rank);
+                let part = part_of(&block);
+                round.data(rank).part(0..part.len()).unpack_to(&block, part.start);
             }
             round.all_arrived();
         }
@@ -79,15 +134,12 @@ impl Board {
     pub async fn alltoall(&self, send: Option<&Blocks>, receive: &Blocks) -> Result {
         let len = receive.offset(1);
         let signature = Signature::new(Collective::Alltoall, 0, len);
-        self.note_given(len);
-        for piece in pieces(len, ROUND_BYTES / self.size()) {
+        self.note_given(self.others(), len);
+        for piece in pieces(len, self.share_of_round) {
             let round = self.round(signature, piece.len() * self.size(), 0);
-            self.deal(&round, send.unwrap_or(receive), &piece).await;
-            if let Some(send) = send {
-                let (from, to) = (send.block(self.rank), receive.block(self.rank));
-                // SAFETY: the caller has checked that both are one block long, and `to` is there to be filled.
-                unsafe { to.copy_range(piece.start, &from, piece.start, piece.len()) };
-            }
+            round.writable().await;
+            self.deal(&round, send.unwrap_or(receive), &piece);
+            send.inspect(|send| copy_piece(&send.block(self.rank), &receive.block(self.rank), &piece));
             for rank in self.others() {
                 round.published(rank).await?;
                 round.data(rank).segment(self.rank, piece.len()).unpack_to(&receive.block(rank), piece.start);
@@ -99,8 +151,7 @@ impl Board {
 
     /// Publishes the same piece of every other rank's block.
     #[inline(always)]
-    pub(super) async fn deal(&self, round: &Round<'_>, blocks: &Blocks, piece: &Range<usize>) {
-        round.writable().await;
+    pub(super) fn deal(&self, round: &Round<'_>, blocks: &Blocks, piece: &Range<usize>) {
         let far = self.is_far(piece.len());
         for rank in self.others() {
             round.data(self.rank).segment(rank, piece.len()).stage_from(&blocks.block(rank), piece.start, far);

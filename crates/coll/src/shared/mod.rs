@@ -98,6 +98,12 @@ impl Call {
         if Board::can_reduce(self.size(), reducer) { self.board(on_one_host::ALWAYS, 0).await } else { Ok(None) }
     }
 
+    /// For a gather or a scatter. Empty blocks go as messages, so that a wrong count is noticed.
+    #[inline(always)]
+    pub(crate) async fn board_for_blocks(&self, len: usize) -> Result<Option<&Board>> {
+        if len > 0 { self.board(on_one_host::BLOCKS, len.saturating_mul(self.size())).await } else { Ok(None) }
+    }
+
     /// This call keeps its place in the line, while twins that have none send the messages.
     #[cold]
     pub(crate) fn open_board(&self, locality: Locality) -> Pin<Box<dyn Future<Output = Result> + '_>> {

@@ -8,6 +8,9 @@ use crate::reduce_scatter::Reduction;
 use rampion_base::Result;
 use rampion_datatype::Reducer;
 use smallvec::SmallVec;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Poll, ready};
 
 /// The most that a rank should read to save a hop.
 const TREE_BYTES: usize = if cfg!(test) { 1024 } else { 16 << 10 };
@@ -27,13 +30,9 @@ impl Board {
     ///
     /// Cost: a hop for each level, and one wait.
     pub async fn barrier(&self) -> Result {
-        self.meet(&self.round(Signature::new(Collective::Barrier, 0, 0), 0, 0)).await
-    }
-
-    async fn meet(&self, round: &Round<'_>) -> Result {
+        let round = self.round(Signature::new(Collective::Barrier, 0, 0), 0, 0);
         round.writable().await;
-        let own = self.climb(round, |_| Ok(()))?;
-        self.await_top(round, own).await
+        self.top(&round, self.climb(&round, |_| Ok(()))?).await
     }
 
     /// Publishes this rank's seat, and each node that it is the last to reach. Returns the highest.
@@ -53,14 +52,23 @@ impl Board {
         Ok(seat)
     }
 
-    /// Never looks at `own`: its line is on the way to another core.
+    /// Awaits the topmost seats. It never looks at `own`, whose line is on the way to another core.
     #[inline(always)]
-    async fn await_top(&self, round: &Round<'_>, own: usize) -> Result {
-        for term in self.shape.top.iter().filter(|term| term.seat != own) {
-            round.published(term.seat).await?;
-        }
-        round.all_arrived();
-        Ok(())
+    pub(super) fn top(&self, round: &Round<'_>, own: usize) -> impl Future<Output = Result> {
+        let mut terms = &self.shape.top[..];
+        poll_fn(
+            #[inline(always)]
+            move |context| {
+                while let [term, rest @ ..] = terms {
+                    if term.seat != own {
+                        ready!(pin!(round.published(term.seat)).poll(context))?;
+                    }
+                    terms = rest;
+                }
+                round.all_arrived();
+                Poll::Ready(Ok(()))
+            },
+        )
     }
 
     /// With no root, an allreduce. `output` is used only on ranks that get the result.
@@ -75,6 +83,11 @@ impl Board {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn reduces_in_one_round(&self, len: usize) -> bool {
+        len <= ROUND_BYTES && len * self.shape.top.len() <= TREE_BYTES
+    }
+
     /// The operands go up the tree as a barrier's arrivals do. A rank that does not want the result waits for nobody.
     ///
     /// Cost: a hop for each level, and one wait; `n` bytes read for each child.
@@ -86,7 +99,7 @@ impl Board {
         output: Option<Span<'_>>,
         reducer: &Reducer,
     ) -> Result {
-        let most = if input.len() <= ROUND_BYTES.min(TREE_BYTES / 2) {
+        let most = if self.reduces_in_one_round(input.len()) {
             ROUND_BYTES
         } else {
             whole_units(self.pipeline_piece(input.len()), reducer)
@@ -101,7 +114,7 @@ impl Board {
                 own = self.give_operand(&round, mine, reducer)?;
             }
             if let Some(output) = output {
-                self.await_top(&round, own).await?;
+                self.top(&round, own).await?;
                 fold(&self.shape.top, source, output.part(piece), reducer)?;
             }
         }
@@ -150,21 +163,20 @@ impl Board {
                 }
             }
             let Some((piece, data)) = std::mem::replace(&mut staged, piece.map(|piece| (piece, round.data))) else {
-                self.meet(&round).await?;
+                self.top(&round, self.climb(&round, |_| Ok(()))?).await?;
                 continue;
             };
             let (own, mine) = (slice(piece.len(), self.rank), input.part(piece.clone()));
             let source = |seat| if seat == self.rank { mine } else { self.data(seat, data) }.part(own.clone());
-            fold(&self.shape.ranks, source, source(holder(self.rank)), reducer)?;
-            let collect = |rank| {
+            let (output, shown) = (output.map(|all| all.part(piece.clone())), source(holder(self.rank)));
+            let result = output.map_or(shown, |output| output.part(own.clone()));
+            fold(&self.shape.ranks, source, result, reducer)?;
+            shown.copy_from(result);
+            self.top(&round, self.climb(&round, |_| Ok(()))?).await?;
+            for (rank, output) in self.others().filter_map(|rank| Some((rank, output?))) {
                 let part = slice(piece.len(), rank);
-                if let Some(output) = output {
-                    output.part(piece.clone()).part(part.clone()).copy_from(self.data(holder(rank), data).part(part));
-                }
-            };
-            collect(self.rank);
-            self.meet(&round).await?;
-            self.others().for_each(collect);
+                output.part(part.clone()).copy_from(self.data(holder(rank), data).part(part));
+            }
         }
         Ok(())
     }
@@ -177,9 +189,10 @@ impl Board {
         let staged = Staged::blank(receive)?;
         let output = staged.span();
         let signature = Signature::new(Collective::ReduceScatter, 0, output.len());
-        for piece in pieces(output.len(), whole_units(ROUND_BYTES / self.size(), reducer)) {
+        for piece in pieces(output.len(), whole_units(self.share_of_round, reducer)) {
             let round = self.round(signature, piece.len() * self.size(), 0);
-            self.deal(&round, blocks, &piece).await;
+            round.writable().await;
+            self.deal(&round, blocks, &piece);
             for rank in self.others() {
                 round.published(rank).await?;
             }

@@ -49,7 +49,14 @@ fn a_root_that_runs_ahead_overwrites_nothing() {
         let world = World::with_crowding(&[0; 3], None, crowded);
         let teams = world.everyone();
         make_busy(&world, &teams, epyc);
-        for (kind, count) in [(Kind::Bcast, 1), (Kind::Bcast, 100), (Kind::Reduce, 1), (Kind::Reduce, 30)] {
+        for (kind, count) in [
+            (Kind::Bcast, 1),
+            (Kind::Bcast, 100),
+            (Kind::Reduce, 1),
+            (Kind::Reduce, 30),
+            (Kind::Gather, 30),
+            (Kind::Scatter, 30),
+        ] {
             world.run(&teams, async |team| {
                 for turn in 0..300 {
                     Case { seed: turn, ..Case::plain(kind, count + turn as usize % 3) }.start(team).await.unwrap();
@@ -62,7 +69,16 @@ fn a_root_that_runs_ahead_overwrites_nothing() {
 /// A reduction by slices holds two parts of the stage while it asks for the third.
 #[test]
 fn long_data_goes_round_a_crowded_stage_many_times() {
-    let kinds = [Kind::Allreduce, Kind::Reduce, Kind::Bcast, Kind::Allgather, Kind::Alltoall, Kind::ReduceScatter];
+    let kinds = [
+        Kind::Allreduce,
+        Kind::Reduce,
+        Kind::Bcast,
+        Kind::Gather,
+        Kind::Scatter,
+        Kind::Allgather,
+        Kind::Alltoall,
+        Kind::ReduceScatter,
+    ];
     for ranks in [2, 3, 9] {
         let (world, mut random) = (World::with_crowding(&vec![0; ranks], None, true), fastrand::Rng::with_seed(1));
         let teams = world.everyone();

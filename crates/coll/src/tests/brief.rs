@@ -12,7 +12,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::task::{Context, Waker};
 
-const KINDS: [Kind; 6] = [Kind::Barrier, Kind::Bcast, Kind::Reduce, Kind::Allreduce, Kind::Allgather, Kind::Alltoall];
+const KINDS: [Kind; 8] = [
+    Kind::Barrier,
+    Kind::Bcast,
+    Kind::Gather,
+    Kind::Scatter,
+    Kind::Reduce,
+    Kind::Allreduce,
+    Kind::Allgather,
+    Kind::Alltoall,
+];
 
 /// The programs that are running. One that is borrowed is further out on the stack.
 #[derive(Default)]
@@ -70,7 +79,7 @@ fn program(team: &Rc<Team>, cases: &[Case], blocks: bool, briefs: &Rc<Cell<usize
 
 fn short_case(random: &mut fastrand::Rng, kind: Kind, ranks: usize) -> Case {
     let count = if kind == Kind::Alltoall { 1 } else { [1, 6, 7, 16][random.usize(..4)] };
-    Case { uneven: false, ..Case::random(random, kind, count, ranks) }
+    Case { uneven: kind == Kind::Allgather && random.bool(), ..Case::random(random, kind, count, ranks) }
 }
 
 #[test]

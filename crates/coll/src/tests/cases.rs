@@ -118,7 +118,7 @@ impl Rank {
             Kind::Bcast => self.bcast(call).await,
             Kind::Gather => self.gather(call, root == self.me).await,
             Kind::Allgather => self.gather(call, true).await,
-            Kind::Scatter => self.scatter(call.unwrap_or_else(|| self.team.call())).await,
+            Kind::Scatter => self.scatter(call).await,
             Kind::Alltoall => self.alltoall(call).await,
             Kind::ReduceScatter => self.reduce_scatter(call.unwrap_or_else(|| self.team.call())).await,
             Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan => self.reduce(call).await,
@@ -171,19 +171,23 @@ impl Rank {
             all.set(self.team.rank(), &own[0]);
             data = None;
         }
-        let brief = || self.team.brief_allgather(Stamp::default(), data.as_ref(), &blocks);
+        let brief = || match (kind, uneven) {
+            (Kind::Allgather, _) => self.team.brief_allgather(Stamp::default(), data.as_ref(), &blocks),
+            (_, false) => self.team.brief_gather(Stamp::default(), data.as_ref(), &blocks, self.root()),
+            (_, true) => None,
+        };
         let general = async |call: Call| match (kind, uneven) {
             (Kind::Allgather, _) => call.allgather(data.as_ref(), &blocks).await,
             (_, false) => call.gather(data.as_ref(), &blocks, self.root()).await,
             (_, true) => call.gatherv(data.as_ref(), &blocks, self.root()).await,
         };
-        unless_brief!(self, call, (kind == Kind::Allgather).then(brief).flatten(), general(call).await)?;
+        unless_brief!(self, call, brief(), general(call).await)?;
         send.expect(&own);
         all.expect(&expected);
         Ok(())
     }
 
-    async fn scatter(&mut self, call: Call) -> Result {
+    async fn scatter(&mut self, call: Option<Call>) -> Result {
         let Case { root, uneven, in_place, .. } = self.case;
         let own = [self.block(root, self.me)];
         let dealt = if root == self.me { self.for_targets(|to| self.block(root, to)) } else { Vec::new() };
@@ -192,10 +196,12 @@ impl Rank {
         let blocks = if root == self.me { all.blocks() } else { Blocks::NONE };
         let into =
             Some(receive.buffer()).filter(|_| matches!(self.root(), Root::Rank(_)) && !(in_place && root == self.me));
-        match uneven {
-            false => call.scatter(&blocks, into.as_ref(), self.root()).await?,
-            true => call.scatterv(&blocks, into.as_ref(), self.root()).await?,
-        }
+        let brief = || self.team.brief_scatter(Stamp::default(), &blocks, into.as_ref(), self.root());
+        let general = async |call: Call| match uneven {
+            false => call.scatter(&blocks, into.as_ref(), self.root()).await,
+            true => call.scatterv(&blocks, into.as_ref(), self.root()).await,
+        };
+        unless_brief!(self, call, (!uneven).then(brief).flatten(), general(call).await)?;
         all.expect(&dealt);
         receive.expect(if into.is_some() { &own } else { &[] });
         Ok(())

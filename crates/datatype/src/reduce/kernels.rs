@@ -75,8 +75,19 @@ fn left_wins(better: Ordering, values: Option<Ordering>, indices: Option<Orderin
 
 /// Applies an operation to each element. Rust never fuses or reorders floating-point operations, so blocks of every
 /// size give the same bits.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 unsafe fn each<O: Operation<T>, T: Copy>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
+    // SAFETY: the caller vouches for `bytes` bytes of elements.
+    unsafe {
+        if bytes == size_of::<T>() {
+            blocks::<O, T, T>(left.cast(), right.cast(), out.cast(), 0, 1);
+        } else {
+            vectorised::<O, T>(left, right, out, bytes);
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
+unsafe fn vectorised<O: Operation<T>, T: Copy>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
     let (left, right, out, count) = (left.cast(), right.cast(), out.cast(), bytes / size_of::<T>());
     let mut done = 0;
     // SAFETY: the caller vouches for `count` elements, and each call goes on where the last one stopped.

@@ -39,11 +39,12 @@ impl Comm {
         form.run(self, stamp, async move |call| call.bcast(&data, root).await)
     }
 
-    #[inline]
+    #[inline(always)]
     fn blocks_at(&self, root: Root, all: &impl BlockList) -> Result<Blocks> {
         if self.is_root(root) { all.blocks(self.addressees().len()) } else { Ok(Blocks::NONE) }
     }
 
+    #[inline(always)]
     pub fn gather<F: Form, All: BlockList>(
         self: &Rc<Self>,
         form: F,
@@ -55,12 +56,22 @@ impl Comm {
         let (send, receive) = (self.own_block(send, root)?, self.blocks_at(root, receive)?);
         let stamp =
             self.record(if All::IS_EVEN { Collective::Gather } else { Collective::Gatherv }, |entry| entry.root(root));
+        if All::IS_EVEN
+            && let Some(result) = F::briefly(
+                self,
+                #[inline(always)]
+                |team| team.brief_gather(stamp, send.as_ref(), &receive, root),
+            )
+        {
+            return result;
+        }
         form.run(self, stamp, async move |call| match All::IS_EVEN {
             true => call.gather(send.as_ref(), &receive, root).await,
             false => call.gatherv(send.as_ref(), &receive, root).await,
         })
     }
 
+    #[inline(always)]
     pub fn scatter<F: Form, All: BlockList>(
         self: &Rc<Self>,
         form: F,
@@ -72,6 +83,15 @@ impl Comm {
         let (send, receive) = (self.blocks_at(root, send)?, self.own_block(receive, root)?);
         let stamp = self
             .record(if All::IS_EVEN { Collective::Scatter } else { Collective::Scatterv }, |entry| entry.root(root));
+        if All::IS_EVEN
+            && let Some(result) = F::briefly(
+                self,
+                #[inline(always)]
+                |team| team.brief_scatter(stamp, &send, receive.as_ref(), root),
+            )
+        {
+            return result;
+        }
         form.run(self, stamp, async move |call| match All::IS_EVEN {
             true => call.scatter(&send, receive.as_ref(), root).await,
             false => call.scatterv(&send, receive.as_ref(), root).await,

@@ -23,7 +23,7 @@ pub(super) fn even_blocks(base: *mut u8, count: usize, datatype: &Type, blocks: 
 }
 
 /// The bytes that so many elements advance.
-#[inline]
+#[inline(always)]
 pub(super) fn scaled(elements: isize, datatype: &Type) -> Result<isize> {
     let bytes = elements.checked_mul(datatype.extent());
     bytes.ok_or_else(|| error!(Arg, "a displacement is {elements}, but so many of {} overflow an address", **datatype))
@@ -49,7 +49,7 @@ impl BlockList for LazyData<'_> {
         self.in_place()
     }
 
-    #[inline]
+    #[inline(always)]
     fn blocks(&self, count: usize) -> Result<Blocks> {
         let data = self.get::<Data>()?;
         even_blocks(data.address, data.count, &data.datatype, count)
@@ -77,17 +77,24 @@ pub struct Varied<'a>(pub Address, pub Counts<'a>, pub Offsets<'a>, pub LazyHand
 impl BlockList for Varied<'_> {
     const IS_EVEN: bool = false;
 
+    #[inline(always)]
     fn is_in_place(&self) -> bool {
         self.0.in_place()
     }
 
+    #[inline(always)]
     fn blocks(&self, count: usize) -> Result<Blocks> {
         let Self(base, counts, displacements, datatype) = self;
         let datatype: Rc<Type> = datatype.get()?;
-        Blocks::listed(counts.each(count)?.zip(displacements.each(count)?).map(|(count, displacement)| match count? {
-            0 => Ok(Buffer::EMPTY),
-            count => elements(*base, scaled(displacement?, &datatype)?, count, &datatype),
-        }))
+        let (counts, displacements) = (counts.checked(count)?, displacements.checked(count)?);
+        Blocks::listed_by(
+            count,
+            #[inline(always)]
+            |index| match counts.at(index)? {
+                0 => Ok(Buffer::EMPTY),
+                count => elements(*base, scaled(displacements.at(index)?, &datatype)?, count, &datatype),
+            },
+        )
     }
 }
 

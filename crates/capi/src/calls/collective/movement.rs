@@ -16,6 +16,7 @@ pub fn bcast<F: Form>(form: F, buffer: LazyData, root: Rank, comm: &Rc<Comm>) ->
     comm.bcast(form, &buffer, root)
 }
 
+#[inline(always)]
 pub fn gather<F: Form>(
     form: F,
     sendbuf: LazyData,
@@ -39,6 +40,7 @@ pub fn gatherv<F: Form>(
     comm.gather(form, &sendbuf, &Varied(recvbuf, recvcounts, displs, recvtype), root)
 }
 
+#[inline(always)]
 pub fn scatter<F: Form>(
     form: F,
     sendbuf: LazyData,

@@ -96,8 +96,9 @@ pub fn reduce_scatter<F: Form>(
     comm.reduce_scatter(form, send, in_place, elements(recvbuf, 0, own, datatype)?, op.reducer(datatype)?)
 }
 
-pub fn reduce_local(inbuf: Data, inoutbuf: Data, op: &Op) -> Result {
-    collective::reduce_local(&inbuf.buffer()?, &inoutbuf.buffer()?, &op.reducer(&inbuf.datatype)?)
+#[inline(always)]
+pub fn reduce_local(inbuf: Buffer, inoutbuf: Buffer, datatype: &Type, op: &Op) -> Result {
+    collective::reduce_local(&inbuf, &inoutbuf, &op.reducer(datatype)?)
 }
 
 pub fn op_create(user_fn: ReduceFn, commute: bool) -> Result<Rc<Op>> {
