@@ -16,9 +16,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             4..8 => copy_ends::<u32>(from, to, len),
             0 => {}
             #[cfg(target_arch = "x86_64")]
-            128..=32768 if from.addr().abs_diff(to.addr()) >= len && is_x86_feature_detected!("avx2") => {
-                copy_lines(from, to, len);
-            }
+            128.. if from.addr().abs_diff(to.addr()) >= len => copy_apart(from, to, len),
             _ => ptr::copy(from, to, len),
         }
     }
@@ -44,7 +42,33 @@ unsafe fn copy_ends<T>(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Goes through the lines in order. The C library's string instruction is a tenth slower when another core owns them.
+/// Whether [`copy`] writes whole lines without first fetching them from their last reader, which doubles its speed
+/// between cores. The string instruction does so on processors new enough to have AVX-512.
+#[inline(always)]
+pub fn copy_claims_lines() -> bool {
+    std::cfg_select! {
+        target_arch = "x86_64" => is_x86_feature_detected!("avx512f"),
+        _ => false,
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn copy_apart(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for two ranges that are apart and at least a line long.
+    unsafe {
+        if len >= 512 && copy_claims_lines() {
+            std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+                options(nostack, preserves_flags));
+        } else if len <= 32768 && is_x86_feature_detected!("avx2") {
+            copy_lines(from, to, len);
+        } else {
+            ptr::copy_nonoverlapping(from, to, len);
+        }
+    }
+}
+
+/// Goes through the lines in order. An older string instruction is a tenth slower when another core owns them.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
@@ -66,11 +90,20 @@ unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
     line(len - 64);
 }
 
-/// Copies past the caches, to memory. A distant core reads from there sooner than from this one's cache.
+/// Copies over lines that a distant core has read. Fetching them back would cost more than going past the caches.
 ///
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`].
 pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+    if copy_claims_lines() {
+        // SAFETY: as the caller vouches.
+        return unsafe { copy(from, to, len) };
+    }
+    // SAFETY: as the caller vouches.
+    unsafe { copy_past_caches(from, to, len) }
+}
+
+unsafe fn copy_past_caches(from: *const u8, to: *mut u8, len: usize) {
     let head = to.align_offset(64).min(len);
     let lines = if cfg!(target_arch = "x86_64") { (len - head) / 64 * 64 } else { 0 };
     // SAFETY: the three parts make up `len`, and the middle one is aligned. The fence orders it before later stores.
@@ -94,8 +127,8 @@ pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
 mod tests {
     #[test]
     fn every_length_alignment_and_overlap_matches_the_library() {
-        let original: Vec<u8> = (0..1200).map(|index| (index * 7 % 251) as u8).collect();
-        for (len, to) in (0..400).flat_map(|len| (0..800).step_by(13).map(move |to| (len, to))) {
+        let original: Vec<u8> = (0..2400).map(|index| (index * 7 % 251) as u8).collect();
+        for (len, to) in (0..700).flat_map(|len| (0..1700).step_by(37).map(move |to| (len, to))) {
             let (mut got, mut expected) = (original.clone(), original.clone());
             expected.copy_within(390..390 + len, to);
             let start = got.as_mut_ptr();
@@ -104,7 +137,7 @@ mod tests {
             assert_eq!(got, expected);
             got.clone_from(&original);
             // SAFETY: both ranges are inside their vectors.
-            unsafe { super::stream(original.as_ptr().add(390), got.as_mut_ptr().add(to), len) };
+            unsafe { super::copy_past_caches(original.as_ptr().add(390), got.as_mut_ptr().add(to), len) };
             assert_eq!(got, expected);
         }
     }

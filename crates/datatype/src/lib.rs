@@ -33,7 +33,7 @@ mod wire;
 
 pub use array::{Distribution, Order};
 pub use buffer::Buffer;
-pub use bytes::copy_bytes;
+pub use bytes::{copy_bytes, copy_claims_lines};
 pub use contents::{Codes, Combiner, Contents, Envelope};
 pub use datatype::{Datatype, MAX_DEPTH};
 pub use fortran::TypeClass;

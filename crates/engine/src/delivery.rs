@@ -67,12 +67,9 @@ impl Exchange {
             Kind::Message | Kind::SynchronousMessage => self.on_message(from, kind, &header, length, piece),
             Kind::Offer | Kind::Loan | Kind::Plea => self.on_offer(from, kind, &header, pod_read_unaligned(piece)),
             Kind::Stream => self.stream(token),
-            Kind::Data | Kind::LentData => {
+            Kind::Data => {
                 // Nothing awaits the data of a loan that was copied just before it was withdrawn.
                 let target = self.awaited.remove(&(from, token)).map(|awaited| awaited.id);
-                if let Some(id) = target.filter(|_| kind == Kind::LentData) {
-                    self.operations[id].receipt = Some((from, token));
-                }
                 self.fill(from, Incoming { target, offset: 0, length }, piece);
             }
             Kind::Invite => self.copies.push_back(Copy::Assist { token, invitation: pod_read_unaligned(piece) }),

@@ -12,7 +12,6 @@ use crate::queue::Queue;
 use crate::receive::{Awaited, Early, Posted};
 use crate::send::Offered;
 use hashbrown::HashMap;
-use rampion_os::huge_pages::HugePages;
 use rampion_transport::{Cursor, Header, Peer, Transports};
 use std::collections::VecDeque;
 
@@ -38,7 +37,6 @@ pub struct Exchange {
     /// The peers that have a backlog.
     pub behind: Vec<Peer>,
     pub copies: VecDeque<Copy>,
-    pub huge_pages: HugePages,
     /// Frames plus their bytes. Over a job in which nothing is on its way, the two add up to the same.
     pub sent: u64,
     pub received: u64,

@@ -3,9 +3,9 @@
 //! ```text
 //! up to the eager limit     Message ─▶            (synchronous: ◀─ Received)
 //! longer, streamed          Offer ─▶   ◀─ Stream   Data ─▶
-//! longer, lent to TCP       Offer ─▶   ◀─ Stream   LentData ─▶   ◀─ Received
 //! longer, copied directly   Offer ─▶   ◀─ Received
 //! longer, copied by both    Offer ─▶   ◀─ Invite   ◀─ Received   Helped ─▶
+//! longer, written whole     Offer ─▶   ◀─ Invite   Helped ─▶
 //! longer, read remotely     Offer ─▶   (read)   ◀─ Received
 //! ```
 //! A frame's token is the sender's number for the message in question, or in a plain `Message` the sender's stamp.
@@ -17,8 +17,8 @@ use rampion_transport::{Handle, Header, Place};
 /// A standard send up to this long needs no receiver. It is the largest of the peers' default limits.
 pub const EAGER_LIMIT: usize = 64 << 10;
 
-/// Across a network, one up to this long that cannot be read goes unasked while there is credit, to save a round trip.
-pub const NETWORK_EAGER_LIMIT: usize = 256 << 10;
+/// One up to this long that cannot be read directly goes unasked while there is credit and room, to save a round trip.
+pub const UNASKED_LIMIT: usize = 256 << 10;
 
 /// How many bytes a sender may leave unreceived at one peer without asking.
 pub const CREDIT: usize = 2 << 20;
@@ -43,8 +43,6 @@ pub enum Kind {
     Plea,
     Stream,
     Data,
-    /// Data that the transport reads from the sender's memory until it has arrived, which a `Received` tells.
-    LentData,
     /// Carries an [`Invitation`].
     Invite,
     Helped,

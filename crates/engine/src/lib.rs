@@ -20,6 +20,7 @@ mod helper;
 mod link;
 mod operation;
 mod outside;
+mod pace;
 mod queue;
 mod receive;
 mod remote;
@@ -61,7 +62,7 @@ pub struct Engine {
     /// This process's threads that are asleep on the bell.
     sleepers: Cell<u32>,
     vain_tests: Cell<u32>,
-    pace: wait::Pace,
+    pace: pace::Pace,
     watch: RefCell<stall::Watch>,
     /// What the wait that is about to sleep is probing for.
     last_probe: Cell<Option<Envelope>>,
@@ -78,7 +79,7 @@ impl Engine {
         Self {
             me: transports.me(),
             neighbours: transports.neighbours().clone(),
-            pace: wait::Pace::new(transports.neighbours()),
+            pace: pace::Pace::new(transports.neighbours()),
             state: RefCell::new(State { transports, exchange: Exchange::default() }),
             tasks: RefCell::default(),
             stirred: Cell::new(false),

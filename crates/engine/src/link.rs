@@ -66,8 +66,6 @@ pub struct Link {
     /// What the transport has had no room for, in order.
     pub backlog: VecDeque<Outgoing>,
     pub incoming: Incoming,
-    /// How many more of the peer's mapped messages to have streamed, since the last one was slow to read.
-    pub slow_to_read: u8,
 }
 
 #[derive(Default)]
@@ -88,7 +86,7 @@ impl Links {
     fn open(&mut self, index: usize) -> &mut Link {
         self.0.resize_with(self.0.len().max(index + 1), || None);
         let credit = if rampion_profile::is_on() { CREDIT | METERED } else { CREDIT };
-        let link = Link { credit, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default(), slow_to_read: 0 };
+        let link = Link { credit, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default() };
         self.0[index].insert(Box::new(link))
     }
 }

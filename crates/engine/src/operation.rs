@@ -20,7 +20,7 @@ pub enum Stage {
     Posted(u64),
     /// A receive whose data is coming.
     Filling,
-    /// A transfer whose buffer a neighbour, a fabric or the kernel is using, and will soon have done with.
+    /// A transfer whose buffer a neighbour or a fabric is using, and will soon have done with.
     Assisted,
     /// A send in the backlog, which is done once the transport has taken it unless it turns out to need an answer.
     Queued(Peer),

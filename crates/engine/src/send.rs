@@ -3,7 +3,7 @@
 use crate::direct;
 use crate::envelope::{Envelope, Mode};
 use crate::exchange::Exchange;
-use crate::frame::{EAGER_LIMIT, Kind, NETWORK_EAGER_LIMIT, Offer, charge};
+use crate::frame::{EAGER_LIMIT, Kind, Offer, UNASKED_LIMIT, charge};
 use crate::link::{Link, METERED, Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
@@ -20,8 +20,6 @@ pub struct Offered {
     pub kind: Kind,
     /// Whether the receiver has a handle on the data.
     pub exposed: bool,
-    /// Whether the transport would send the data without copying it.
-    pub lendable: bool,
 }
 
 impl Exchange {
@@ -202,15 +200,13 @@ impl Exchange {
             exposure = unsafe { transports.expose(to, self.free_token(), &self.operations[id].buffer) };
         }
         let data = &self.operations[id].buffer;
-        let lendable = data.len() > NETWORK_EAGER_LIMIT && data.contiguous().is_some() && transports.borrows(to);
-        let (neighbours, data) = (transports.neighbours(), &self.operations[id].buffer);
-        let (length, place) = (data.len(), direct::lend(neighbours, to, data));
+        let (length, place) = (data.len(), direct::lend(transports.neighbours(), to, data));
+        let may_go_unasked =
+            (EAGER_LIMIT + 1..=UNASKED_LIMIT).contains(&length) && !place.is_some_and(Place::is_mapped);
         let credit = &mut self.links.to(to).credit;
         let kind = match (mode, *credit & !METERED >= charge(length), place) {
             _ if exposure.is_some() => Kind::Offer,
-            (Mode::Standard, true, _) if length <= NETWORK_EAGER_LIMIT && neighbours.find(to).is_none() => {
-                Kind::Message
-            }
+            (Mode::Standard, true, _) if may_go_unasked && transports.sends_unattended(to, length) => Kind::Message,
             _ if length > EAGER_LIMIT => Kind::Offer,
             (Mode::Standard, true, None) => Kind::Message,
             (Mode::Standard, true, Some(_)) => Kind::Loan,
@@ -225,15 +221,13 @@ impl Exchange {
             self.operations[id].stage = Stage::Leaving;
             return (kind.header(envelope, 0), Payload::Data(id));
         }
-        let header = kind
-            .header(envelope, self.offer(Offered { id, to, envelope, kind, exposed: exposure.is_some(), lendable }));
+        let header = kind.header(envelope, self.offer(Offered { id, to, envelope, kind, exposed: exposure.is_some() }));
         if kind == Kind::SynchronousMessage {
             return (header, Payload::Data(id));
         }
         self.lending |= kind == Kind::Loan;
-        let epoch = neighbours.epoch();
-        let place = place.map_or(Place(0), |place| self.appraise(place, length));
-        let handle = exposure.unwrap_or(Handle::NONE);
+        let epoch = transports.neighbours().epoch();
+        let (place, handle) = (place.unwrap_or(Place(0)), exposure.unwrap_or(Handle::NONE));
         (header, Payload::control(Offer { length: length as u64, place, epoch, handle }))
     }
 
@@ -252,11 +246,7 @@ impl Exchange {
 
     /// Sends an offer's data through the transport, unless that is under way.
     pub fn stream(&mut self, token: u32) {
-        if let Some(&Offered { id, to, lendable: true, .. }) = self.offered.get(&token) {
-            self.operations[id].stage = Stage::Assisted;
-            let header = Kind::LentData.header(Envelope::default(), token);
-            self.enqueue(to, Outgoing::Frame { header, payload: Payload::Data(id), cursor: Cursor::LENDING });
-        } else if let Some(Offered { id, to, .. }) = self.take_offered(token) {
+        if let Some(Offered { id, to, .. }) = self.take_offered(token) {
             self.operations[id].stage = Stage::Leaving;
             self.enqueue_frame(to, Kind::Data.header(Envelope::default(), token), Payload::Data(id));
         }

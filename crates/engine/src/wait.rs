@@ -1,24 +1,19 @@
 //! Progress, and the one way to wait: spin, then offer the core to others, then sleep on the doorbell.
 
+use crate::pace::POLLS_BEFORE_YIELDING;
 use crate::stall::Stalled;
 use crate::{Engine, State};
 use rampion_os::lock;
 use rampion_profile::note_idle;
-use rampion_transport::{Neighbours, News};
-use std::cell::Cell;
+use rampion_transport::News;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 /// Under a microsecond.
 const LOOKS_BEFORE_POLLING: u32 = 1024;
-/// Some tens of microseconds.
-const POLLS_BEFORE_YIELDING: u32 = 4096;
 /// About what reading the clock for a profile costs.
 const POLLS_PER_TIMING: u32 = 8;
-/// Long enough that waking adds a few percent to a wait at most.
-const TIME_BEFORE_SLEEPING: Duration = Duration::from_millis(2);
-const TIME_PER_TURN: Duration = Duration::from_micros(500);
 /// A wake-up can be lost only just as a sleep starts, so the first is short and each later one longer.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -30,58 +25,6 @@ struct Lull<'a> {
     yielding_since: Option<Instant>,
     last_sleep: Duration,
     stalled: Option<Stalled<'a>>,
-}
-
-/// Notices when the core is shared with a process that does not yield back. Each yield to it costs a whole time slice,
-/// whereas a sleeper that is woken goes first.
-pub struct Pace {
-    /// How much a wait polls before it comes to [`Engine::rest`].
-    polls: Cell<u32>,
-    /// How long a wait goes on yielding. A yield that takes half of this is slow.
-    patience: Duration,
-    slow_yields: Cell<u8>,
-    /// It doubles for as long as yields stay slow, since each trial stalls all who wait for this rank.
-    shunning: Cell<Duration>,
-    shunning_until: Cell<Option<Instant>>,
-}
-
-impl Pace {
-    const SHORTEST_SHUNNING: Duration = Duration::from_millis(50);
-    const LONGEST_SHUNNING: Duration = Duration::from_secs(3);
-
-    pub fn new(neighbours: &Neighbours) -> Self {
-        // Among many ranks that take turns, a long yield is normal, and waking sleepers would cost far more.
-        let turns = if neighbours.crowded() { neighbours.count() as u32 } else { 0 };
-        let patience = TIME_BEFORE_SLEEPING.max(TIME_PER_TURN * turns);
-        Self::with(if neighbours.crowded() { 0 } else { POLLS_BEFORE_YIELDING }, patience)
-    }
-
-    fn with(polls: u32, patience: Duration) -> Self {
-        let (slow_yields, shunning, shunning_until) = Default::default();
-        Self { polls: Cell::new(polls), patience, slow_yields, shunning, shunning_until }
-    }
-
-    fn should_yield(&self, since: Instant, now: Instant) -> bool {
-        now - since < self.patience && self.shunning_until.get().is_none_or(|until| now > until)
-    }
-
-    fn note_yield(&self, start: Instant, took: Duration) {
-        let score = self.slow_yields.get();
-        if took <= self.patience / 2 {
-            self.slow_yields.set(score.saturating_sub(1));
-            if score == 1 {
-                self.shunning.take();
-            }
-            return;
-        }
-        // A yield to many busy processes counts for several.
-        let weight = (took.div_duration_f32(self.patience / 2) as u8).max(4);
-        self.slow_yields.set(score.saturating_add(weight).min(16));
-        if self.slow_yields.get() == 16 {
-            self.shunning.set((2 * self.shunning.get()).clamp(Self::SHORTEST_SHUNNING, Self::LONGEST_SHUNNING));
-            self.shunning_until.set(Some(start + took + self.shunning.get()));
-        }
-    }
 }
 
 impl Engine {
@@ -158,6 +101,13 @@ impl Engine {
 
     #[inline(never)]
     fn poll_for_word(&self, word: &AtomicU64, value: u64) {
+        // After a context switch every page that is touched misses the TLB, and polling touches many.
+        for _ in 0..if self.neighbours.crowded() { self.pace.blind_yields() } else { 0 } {
+            lock::unlocked(std::thread::yield_now);
+            if word.load(Acquire) == value {
+                return;
+            }
+        }
         self.wait_until(|| word.load(Acquire) == value);
     }
 
@@ -270,37 +220,4 @@ impl Engine {
 struct Arming {
     armed: rampion_transport::Armed,
     wants_space: bool,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The share of a minute, on a made-up clock, that a rank loses in yields. It waits after each 100 µs of work.
-    fn share_lost(pace: &Pace, now: &mut Instant, length_of_yield: impl Fn(u32) -> Duration) -> f32 {
-        let (start, mut yields, mut lost) = (*now, 0, Duration::ZERO);
-        while *now - start < Duration::from_secs(60) {
-            if pace.should_yield(*now, *now) {
-                let took = length_of_yield(yields);
-                pace.note_yield(*now, took);
-                (*now, yields, lost) = (*now + took, yields + 1, lost + took);
-            }
-            *now += Duration::from_micros(100);
-        }
-        lost.div_duration_f32(*now - start)
-    }
-
-    #[test]
-    fn busy_processes_get_few_yields_and_only_while_they_last() {
-        let (quick, slow) = (Duration::from_micros(2), Duration::from_millis(60));
-        for one_in in [1, 10] {
-            let (pace, mut now) = (Pace::with(0, TIME_BEFORE_SLEEPING), Instant::now());
-            let lost = share_lost(&pace, &mut now, |count| if count % one_in == 0 { slow } else { quick });
-            assert!(lost < 0.05, "{lost} is lost where one yield in {one_in} is slow");
-            share_lost(&pace, &mut now, |_| quick);
-            pace.note_yield(now, slow);
-            now += slow + 2 * Pace::SHORTEST_SHUNNING;
-            assert!(pace.should_yield(now, now), "one stall long afterwards is soon forgotten");
-        }
-    }
 }

@@ -1,13 +1,11 @@
 //! Safe wrappers for the Linux calls that Rampion needs.
 
 pub mod cross_memory;
-pub mod huge_pages;
 pub mod idleness;
 pub mod lock;
 pub mod marks;
 pub mod memory;
 pub mod signals;
-pub mod splice;
 pub mod stack;
 pub mod thread;
 

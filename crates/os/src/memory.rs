@@ -71,19 +71,28 @@ pub fn page_size() -> usize {
     rustix::param::page_size()
 }
 
+macro_rules! prefetch_with {
+    ($address:ident, $x86:literal, $arm:literal) => {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults and changes no memory.
+        unsafe { std::arch::asm!(concat!($x86, " [{}]"), in(reg) $address, options(nostack, readonly, preserves_flags)) };
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: the same.
+        unsafe {
+            std::arch::asm!(concat!("prfm ", $arm, ", [{}]"), in(reg) $address, options(nostack, readonly, preserves_flags))
+        };
+        let _ = $address;
+    };
+}
+
+/// Starts to fetch a cache line. Any address will do.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    prefetch_with!(address, "prefetcht0", "pldl1keep");
+}
+
 /// Starts to take a cache line over from the other cores. Any address will do.
 #[inline(always)]
 pub fn prefetch_for_write(address: *const u8) {
-    // SAFETY: a prefetch never faults and changes no memory.
-    unsafe {
-        std::cfg_select! {
-            target_arch = "x86_64" => {
-                std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-            }
-            target_arch = "aarch64" => {
-                std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-            }
-            _ => { let _ = address; }
-        }
-    }
+    prefetch_with!(address, "prefetchw", "pstl1keep");
 }

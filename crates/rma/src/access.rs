@@ -5,7 +5,7 @@
 use crate::control::Control;
 use crate::link::Receipt;
 use crate::route::Action;
-use crate::spot::{self, WIDEST};
+use crate::spot::{self, Spot, WIDEST};
 use crate::window::Window;
 use rampion_base::{Result, ensure};
 use rampion_datatype::{Buffer, Datatype, Operator, Reducer};
@@ -110,10 +110,10 @@ impl Window {
     }
 
     /// Each buffer is one element of the site's type.
-    #[inline]
+    #[inline(always)]
     pub fn compare_and_swap(&self, new: &Buffer, expected: &Buffer, result: &Buffer, site: Site) -> Result {
         let (datatype, len) = (site.datatype, site.datatype.size());
-        let is_integral = datatype.as_predefined().is_some() && Reducer::predefined(Operator::Lor, datatype).is_ok();
+        let is_integral = datatype.as_predefined().is_some() && Reducer::kernel(Operator::Lor, datatype).is_some();
         ensure!(is_integral, Type, "datatype is {datatype}, but must be a predefined integer, logical or byte type");
         assert!([new, expected, result].iter().all(|buffer| buffer.len() == len) && len <= WIDEST);
         let mut values = [[0; WIDEST]; 2];
@@ -121,7 +121,10 @@ impl Window {
             // SAFETY: the lengths have just been checked.
             unsafe { buffer.pack(0, value.as_mut_ptr(), len) };
         }
-        self.route(Action::Swap { new: &values[0][..len], expected: &values[1][..len], result }, site)
+        let swap = Action::Swap { new: &values[0][..len], expected: &values[1][..len], result };
+        let Some((target, control)) = self.direct(site, len) else { return self.route(swap, site) };
+        // SAFETY: the target has `len` bytes.
+        swap.apply(&Spot { data: unsafe { Buffer::from_bytes(target, len) }, control, afar: None }, len)
     }
 
     /// For a request: what to wait for until the operations so far on `rank` are complete at the origin.

@@ -8,7 +8,7 @@ use crate::window::{Flavor, span_within};
 use hashbrown::HashMap;
 use rampion_base::{Error, Result, ensure, error};
 use rampion_coll::Team;
-use rampion_datatype::{Buffer, Datatype, Operator};
+use rampion_datatype::{Buffer, Datatype, Operator, Predefined};
 use rampion_engine::{Block, Direction, until};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -78,21 +78,57 @@ impl Exposure {
         is_awaited
     }
 
+    /// Carries out the start of a batch, as far as that needs no waiting, and returns the rest.
+    pub fn serve_at_once<'a>(&self, origin: usize, fences: u64, mut orders: &'a [u8]) -> &'a [u8] {
+        let mut rest = orders;
+        while !rest.is_empty()
+            && self.control().fences.load(Relaxed) >= fences
+            && !self.team.is_spoilt()
+            && let Ok(order) = Order::take_from(&mut rest)
+            && let Some(outcome) = self.obey_at_once(origin, &order)
+        {
+            self.note(origin, outcome);
+            orders = rest;
+        }
+        orders
+    }
+
     /// Carries out a batch from `origin`, which had finished so many fences.
     pub async fn serve(&self, origin: usize, fences: u64, mut orders: &[u8]) {
         until(|| self.control().fences.load(Relaxed) >= fences || self.team.is_spoilt()).await;
         while !orders.is_empty() && !self.team.is_spoilt() {
-            let outcome = match Order::take_from(&mut orders) {
-                Ok(order) => self.obey(origin, order).await,
-                Err(error) => {
-                    orders = &[];
-                    Err(error)
-                }
-            };
-            if let Err(error) = outcome {
-                self.tally.refusals.borrow_mut().entry(origin).or_insert(error);
+            match Order::take_from(&mut orders) {
+                Ok(order) => self.note(origin, self.obey(origin, order).await),
+                Err(error) => return self.note(origin, Err(error)),
             }
         }
+    }
+
+    #[inline(always)]
+    fn note(&self, origin: usize, outcome: Result) {
+        if let Err(error) = outcome {
+            self.tally.refusals.borrow_mut().entry(origin).or_insert(error);
+        }
+    }
+
+    /// Gives nothing for an order that may have to wait.
+    #[inline(always)]
+    fn obey_at_once(&self, origin: usize, order: &Order<'_>) -> Option<Result> {
+        match *order {
+            Order::Store { offset, bytes } => {
+                let spot = self.locate(offset, bytes.len(), Datatype::predefined(Predefined::Byte));
+                // SAFETY: the batch outlives the copy, which only reads it.
+                return Some(spot.and_then(|spot| spot.copy(Direction::Write, &unsafe { show(bytes) }, bytes.len())));
+            }
+            Order::Unlock(kind) => {
+                self.control().release(kind);
+                self.announce(self.control());
+            }
+            Order::Fence => self.tally.count(origin, &self.tally.fences),
+            Order::Complete => self.tally.count(origin, &self.tally.completes),
+            Order::Access { .. } | Order::Lock(_) | Order::Confirm => return None,
+        }
+        Some(Ok(()))
     }
 
     async fn obey(&self, origin: usize, order: Order<'_>) -> Result {
@@ -100,21 +136,18 @@ impl Exposure {
             Order::Access { offset, count, datatype, verb } => {
                 let found =
                     self.decode(origin, datatype).await.and_then(|it| Ok((self.locate(offset, count, &it)?, it)));
-                return self.access(origin, found, verb).await;
+                self.access(origin, found, verb).await
             }
-            Order::Lock(kind) => self.lock(kind).await,
-            Order::Unlock(kind) => {
-                self.control().release(kind);
-                self.announce(self.control());
+            Order::Lock(kind) => {
+                self.lock(kind).await;
+                Ok(())
             }
             Order::Confirm => {
                 let is_clean = self.tally.refusals.borrow_mut().remove(&origin).is_none();
-                return self.reply_with(origin, if is_clean { &[0] } else { &[] }).await;
+                self.reply_with(origin, if is_clean { &[0] } else { &[] }).await
             }
-            Order::Fence => self.tally.count(origin, &self.tally.fences),
-            Order::Complete => self.tally.count(origin, &self.tally.completes),
+            _ => self.obey_at_once(origin, &order).expect("no other order waits"),
         }
-        Ok(())
     }
 
     async fn lock(&self, kind: LockKind) {
@@ -151,6 +184,7 @@ impl Exposure {
         }
     }
 
+    #[inline(always)]
     fn locate(&self, offset: isize, count: usize, datatype: &Datatype) -> Result<Spot<'_>> {
         let (rank, neighbours) = (self.team.rank(), self.team.engine().neighbours());
         let span = span_within(rank, self.size, offset, count, datatype)?;

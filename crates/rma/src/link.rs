@@ -50,6 +50,7 @@ impl Link {
     }
 
     /// `fences` is how many the origin has finished. No batch is left unsent at a fence.
+    #[inline(always)]
     pub fn push(&self, fences: u64, order: &Order) {
         let mut batch = self.batch.borrow_mut();
         if batch.is_empty() {

@@ -54,6 +54,12 @@ pub enum Order<'a> {
         datatype: Cargo<'a>,
         verb: Verb<'a>,
     },
+    /// A short put to contiguous bytes, which is most of them.
+    Store {
+        offset: isize,
+        #[serde(with = "serde_bytes")]
+        bytes: &'a [u8],
+    },
     Lock(LockKind),
     Unlock(LockKind),
     Confirm,
@@ -102,11 +108,13 @@ struct Appending<'a>(&'a mut Vec<u8>);
 impl postcard::ser_flavors::Flavor for Appending<'_> {
     type Output = ();
 
+    #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         self.0.extend_from_slice(bytes);
         Ok(())
     }
 
+    #[inline(always)]
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
         self.0.push(byte);
         Ok(())
@@ -118,10 +126,12 @@ impl postcard::ser_flavors::Flavor for Appending<'_> {
 }
 
 impl<'a> Order<'a> {
+    #[inline(always)]
     pub fn append_to(&self, batch: &mut Vec<u8>) {
         postcard::serialize_with_flavor(self, Appending(batch)).expect("a vector takes any order");
     }
 
+    #[inline(always)]
     pub fn take_from(batch: &mut &'a [u8]) -> Result<Self> {
         let order;
         (order, *batch) = postcard::take_from_bytes(batch).or_fail(ErrorClass::Intern, "a malformed one-sided call")?;

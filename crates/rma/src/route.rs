@@ -3,7 +3,7 @@
 use crate::access::{Site, before_load, note_store};
 use crate::control::Control;
 use crate::exposure::scratch;
-use crate::link::cargo;
+use crate::link::{Link, cargo};
 use crate::order::{Cargo, Order, SHORT, Verb};
 use crate::regions;
 use crate::server::Duty;
@@ -13,6 +13,7 @@ use rampion_base::{Result, ensure, error};
 use rampion_datatype::{Buffer, Operator, Reducer};
 use rampion_engine::Direction;
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
 
 #[derive(Clone, Copy)]
@@ -58,7 +59,8 @@ impl<'a> Action<'a> {
         len > SHORT && local.contiguous().is_some() && target.contiguous().is_some()
     }
 
-    fn apply(self, spot: &Spot, len: usize) -> Result {
+    #[inline(always)]
+    pub(crate) fn apply(self, spot: &Spot, len: usize) -> Result {
         if self.fetched().is_some() {
             before_load();
         }
@@ -179,6 +181,9 @@ impl Window {
             },
             Action::Swap { new, expected, .. } => Verb::Swap { new, expected },
         };
+        if let (Verb::Put(Cargo::Here(bytes)), Some(_)) = (verb, site.datatype.dense_length(site.count)) {
+            return self.relieve(self.order(site.rank, &Order::Store { offset, bytes }));
+        }
         let mut encoded = self.encoded.take();
         encoded.clear();
         site.datatype.encode(&mut encoded);
@@ -206,13 +211,17 @@ impl Window {
             }
             (Cargo::Follows(_), _) => link.send_cargo([given.clone()], Vec::new()),
         }
-        if link.is_congested() {
-            link.confirm(self.fences.get());
-            return link.receipt().wait();
-        }
         if len > SHORT {
             link.ship();
         }
-        Ok(())
+        self.relieve(link)
+    }
+
+    fn relieve(&self, link: &Rc<Link>) -> Result {
+        if !link.is_congested() {
+            return Ok(());
+        }
+        link.confirm(self.fences.get());
+        link.receipt().wait()
     }
 }

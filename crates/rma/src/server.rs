@@ -134,12 +134,16 @@ impl Server {
     fn begin(&self, origin: usize, batch: &[u8]) {
         let Some((heading, orders)) = batch.split_at_checked(size_of::<Heading>()) else { return };
         let Heading { window, fences } = bytemuck::pod_read_unaligned(heading);
-        let exposure = self.windows.borrow().get(&window).map(|(exposure, _)| exposure.clone());
-        let Some(exposure) = exposure.filter(|exposure| origin < exposure.team.size()) else { return };
-        let orders = orders.to_vec();
+        let (windows, mut parked) = (self.windows.borrow(), self.parked.borrow_mut());
+        let Some((exposure, _)) = windows.get(&window).filter(|(it, _)| origin < it.team.size()) else { return };
+        let is_behind = parked.contains_key(&(window, origin));
+        let orders = if is_behind { orders } else { exposure.serve_at_once(origin, fences, orders) };
+        if orders.is_empty() {
+            return;
+        }
+        let (exposure, orders) = (exposure.clone(), orders.to_vec());
         let mut work: Work = Box::pin(async move { exposure.serve(origin, fences, &orders).await });
-        let mut parked = self.parked.borrow_mut();
-        if parked.contains_key(&(window, origin)) || !is_finished(&mut work) {
+        if is_behind || !is_finished(&mut work) {
             parked.entry((window, origin)).or_default().push_back(work);
         }
     }

@@ -67,6 +67,7 @@ pub struct Spot<'a> {
 
 impl Spot<'_> {
     /// Copies between packed bytes `range` and as many at `local`.
+    #[inline(always)]
     unsafe fn exchange(&self, direction: Direction, range: Range<usize>, local: *mut u8) -> Result {
         let (offset, len) = (range.start, range.len());
         // SAFETY: the caller vouches for `local`, and the window lends its memory to its origins.
@@ -157,6 +158,7 @@ impl Spot<'_> {
     }
 
     /// Stores `new` if the data equals `expected`. `old` gets what it was.
+    #[inline(always)]
     pub fn swap(&self, new: &[u8], expected: &[u8], old: &mut [u8]) -> Result {
         let len = self.data.len();
         assert!(new.len() == len && old.len() == len);

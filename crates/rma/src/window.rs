@@ -110,6 +110,7 @@ pub struct Window {
 }
 
 /// The bytes of a window that `count` elements at `offset` lie in, if they are among its `size`.
+#[inline(always)]
 pub(crate) fn span_within(
     rank: usize,
     size: usize,
@@ -117,15 +118,20 @@ pub(crate) fn span_within(
     count: usize,
     datatype: &Datatype,
 ) -> Result<Range<usize>> {
+    #[cold]
+    fn refuse(rank: usize, size: usize, start: i128, end: i128) -> Error {
+        match start {
+            ..0 => error!(RmaRange, "the access starts {} bytes before rank {rank}'s window", -start),
+            _ => error!(RmaRange, "the access is to bytes {start}..{end}, but rank {rank}'s window has {size}"),
+        }
+    }
     let span = datatype.span(count)?;
     let [start, end] = [span.start, span.end].map(|bound| offset as i128 + bound as i128);
-    ensure!(start >= 0, RmaRange, "the access starts {} bytes before rank {rank}'s window", -start);
-    ensure!(
-        end <= size as i128,
-        RmaRange,
-        "the access is to bytes {start}..{end}, but rank {rank}'s window has {size}"
-    );
-    Ok(start as usize..end as usize)
+    if start >= 0 && end <= size as i128 {
+        Ok(start as usize..end as usize)
+    } else {
+        Err(refuse(rank, size, start, end))
+    }
 }
 
 impl Window {
@@ -244,6 +250,7 @@ impl Window {
         self.targets[rank].link.get_or_init(|| Rc::new(Link::new(self.team().clone(), rank)))
     }
 
+    #[inline(always)]
     pub(crate) fn order(&self, rank: usize, order: &Order) -> &Rc<Link> {
         let link = self.link(rank);
         link.push(self.fences.get(), order);
@@ -291,7 +298,9 @@ impl Window {
     /// Checks that the epoch allows operations on a target, and opens it if that is still to do.
     pub(crate) fn admit(&self, rank: usize) -> Result {
         let standing = &self.targets[rank].standing;
-        self.engine().wait_until(|| standing.get() != Standing::Opening);
+        if standing.get() == Standing::Opening {
+            self.engine().wait_until(|| standing.get() != Standing::Opening);
+        }
         match (standing.get(), self.epoch.get()) {
             (Standing::Open(_), _) => Ok(()),
             (_, Epoch::Fence) => self.open(rank, None),

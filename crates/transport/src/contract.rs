@@ -22,12 +22,7 @@ pub const SHORT: usize = 40;
 
 /// How much of a frame a transport has taken. It starts at zero and means nothing to the caller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cursor(pub(crate) usize, pub(crate) bool);
-
-impl Cursor {
-    /// The start of a frame whose payload stays as it is until the peer has had all of it, and so need not be copied.
-    pub const LENDING: Self = Self(0, true);
-}
+pub struct Cursor(pub(crate) usize);
 
 /// The outcome of a send. A full queue is a normal one.
 #[must_use]

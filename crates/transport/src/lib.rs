@@ -95,9 +95,9 @@ impl Transports {
         self.shm.is_far(neighbour)
     }
 
-    /// Whether a long payload reaches this peer sooner with [`Cursor::LENDING`].
-    pub fn borrows(&mut self, peer: Peer) -> bool {
-        self.neighbours().find(peer).is_none() && self.networks.borrows(peer)
+    /// Whether a payload of `len` bytes would leave even if this rank's program went off to compute.
+    pub fn sends_unattended(&mut self, to: Peer, len: usize) -> bool {
+        self.neighbours().find(to).is_none_or(|neighbour| self.shm.has_room(neighbour, len))
     }
 
     /// Takes as much of a frame as there is room for. A network may hold it back until the next poll or flush.

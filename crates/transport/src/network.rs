@@ -150,11 +150,6 @@ impl Networks {
         self.open[route].1 += bytes as u64;
     }
 
-    pub fn borrows(&mut self, peer: Peer) -> bool {
-        let route = self.route_to(peer);
-        matches!(self.open[route].0, Network::Tcp(_)) || self.braid.as_ref().is_some_and(|braid| braid.0.joins(peer))
-    }
-
     /// The fabric that serves a peer, if one does. The next poll will ask it.
     pub fn fabric_to(&mut self, peer: Peer) -> Option<&mut Fabric> {
         let route = self.route_to(peer);

@@ -1,7 +1,6 @@
 use super::*;
 use crate::{Memory, Window};
 use rampion_coll::Members;
-use rampion_datatype::Predefined;
 use rampion_engine::{ANY, Engine, Envelope, Peer};
 use rampion_transport::sim::Simulation;
 use std::task::{Context, Waker};
@@ -19,6 +18,7 @@ fn sound_batches() -> Vec<Vec<u8>> {
     ];
     let batch = |verb| {
         let mut batch = Vec::new();
+        Order::Store { offset: 30, bytes: &[7; 8] }.append_to(&mut batch);
         Order::Access { offset: 20, count: 2, datatype: Cargo::Here(&encoded), verb }.append_to(&mut batch);
         Order::Confirm.append_to(&mut batch);
         batch
@@ -43,8 +43,9 @@ fn no_batch_reaches_outside_the_window() {
             let index = random.usize(..batch.len());
             batch[index] = if random.bool() { random.u8(..) } else { random.u8(..8) };
         }
+        let rest = window.exposure.serve_at_once(0, 0, &batch);
         // A batch may wait for cargo or a lock that never comes.
-        let _ = std::pin::pin!(window.exposure.serve(0, 0, &batch)).poll(&mut Context::from_waker(Waker::noop()));
+        let _ = std::pin::pin!(window.exposure.serve(0, 0, rest)).poll(&mut Context::from_waker(Waker::noop()));
         engine.progress();
         while let Some(reply) = engine.claim(Envelope { context: 1, source: ANY, tag: ANY }) {
             engine.detach(engine.receive_claimed(reply, Buffer::EMPTY));

@@ -3,6 +3,7 @@
 //! The quickest way to move data depends on it. It is measured, and measured again, because a virtual machine's
 //! topology is a fiction and its cores move.
 
+use rampion_datatype::copy_claims_lines;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
@@ -22,8 +23,14 @@ pub struct Distance {
 }
 
 impl Distance {
+    /// Where copies claim their lines, what suits distant cores suits near ones too. Then all are far.
     #[inline]
     pub fn is_far(&self) -> bool {
+        copy_claims_lines() || self.seems_far()
+    }
+
+    #[inline]
+    fn seems_far(&self) -> bool {
         self.score.get() >= FAR_SCORE
     }
 
@@ -31,7 +38,7 @@ impl Distance {
     #[inline]
     pub fn sample(&self, load: impl FnOnce() -> bool) {
         self.uses.set(self.uses.get().wrapping_add(1));
-        if !self.uses.get().is_multiple_of(USES_PER_SAMPLE) {
+        if !self.uses.get().is_multiple_of(USES_PER_SAMPLE) || copy_claims_lines() {
             return;
         }
         let (early, before) = (Instant::now(), Instant::now());
@@ -56,7 +63,7 @@ mod tests {
         let distance = Distance::default();
         let after = |nanoseconds: &[u64]| {
             nanoseconds.iter().for_each(|&taken| distance.note(Duration::from_nanos(taken)));
-            distance.is_far()
+            distance.seems_far()
         };
         assert!((0..100).all(|_| !after(&[30, 900, 200, 5000])));
         assert!(after(&[120; 20]) && after(&[30]));

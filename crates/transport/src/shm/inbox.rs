@@ -11,6 +11,8 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const MAX_WATCHED: usize = 16;
+/// Each lane has a page of its own, which costs a TLB miss after every context switch.
+const MAX_WATCHED_IF_CROWDED: usize = 4;
 /// A sender that waits for room watches the consumer's line, so each release may be a cache miss.
 const SLOTS_PER_RELEASE: u64 = 32;
 const BYTES_PER_RELEASE: usize = 4096;
@@ -64,6 +66,9 @@ impl Inlet {
         let (length, bytes) = match piece {
             Piece::Inline(bytes) => (bytes.len(), bytes),
             Piece::Pooled(Pooled { frame_length, offset, len }) => {
+                if len < frame_length {
+                    self.consumer.prefetch_next(&self.lane.ring);
+                }
                 // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `release`.
                 (frame_length, unsafe { std::slice::from_raw_parts(self.pool.at(offset, len), len) })
             }
@@ -98,6 +103,7 @@ pub struct Inbox {
     desk: Mapped<Desk>,
     inlets: Box<[Inlet]>,
     watched: Vec<usize>,
+    most_watched: usize,
     /// Lanes that are no longer watched, but that a sender may have written while it still thought so.
     cooling: Vec<usize>,
     /// The place in `watched` where the next poll starts, so that no sender starves another.
@@ -106,7 +112,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(segment: &Rc<Segment>, me: usize, peers: impl Iterator<Item = Peer>) -> Self {
+    pub fn new(segment: &Rc<Segment>, me: usize, peers: impl Iterator<Item = Peer>, crowded: bool) -> Self {
         let inlet = |(from, peer)| Inlet {
             peer,
             lane: segment.lane(from, me),
@@ -117,7 +123,16 @@ impl Inbox {
             active: false,
         };
         let inlets = peers.enumerate().map(inlet).collect();
-        Self { desk: segment.desk(me), inlets, watched: Vec::new(), cooling: Vec::new(), turn: 0, polls: 0 }
+        let most_watched = if crowded { MAX_WATCHED_IF_CROWDED } else { MAX_WATCHED };
+        Self {
+            desk: segment.desk(me),
+            inlets,
+            watched: Vec::new(),
+            most_watched,
+            cooling: Vec::new(),
+            turn: 0,
+            polls: 0,
+        }
     }
 
     /// Returns whether anything was delivered.
@@ -159,7 +174,7 @@ impl Inbox {
             while knocks != 0 {
                 let from = index * 64 + knocks.trailing_zeros() as usize;
                 knocks &= knocks - 1;
-                if !self.inlets[from].watched && self.watched.len() < MAX_WATCHED {
+                if !self.inlets[from].watched && self.watched.len() < self.most_watched {
                     self.inlets[from].set_watched(true);
                     self.watched.push(from);
                 }
@@ -178,7 +193,7 @@ impl Inbox {
         }
         for index in (0..self.watched.len()).rev() {
             let from = self.watched[index];
-            if !std::mem::take(&mut self.inlets[from].active) && self.watched.len() > MAX_WATCHED / 2 {
+            if !std::mem::take(&mut self.inlets[from].active) && self.watched.len() > self.most_watched / 2 {
                 self.inlets[from].set_watched(false);
                 self.watched.swap_remove(index);
                 if !self.cooling.contains(&from) {

@@ -32,7 +32,7 @@ impl Shm {
     /// Joins `peers`, which are in order and all open the same `file`, as the one at index `me`.
     pub fn open(file: OwnedFd, peers: Vec<Peer>, me: usize, crowded: bool) -> Result<Self> {
         let neighbours = Rc::new(Neighbours::new(Segment::map(file, peers.len())?, me, peers, crowded));
-        let inbox = Inbox::new(&neighbours.segment, me, neighbours.all().map(|(peer, _)| peer));
+        let inbox = Inbox::new(&neighbours.segment, me, neighbours.all().map(|(peer, _)| peer), crowded);
         Ok(Self { outbox: Outbox::new(&neighbours.segment, me, crowded), inbox, neighbours })
     }
 
@@ -59,6 +59,10 @@ impl Shm {
 
     pub(crate) fn drain(&mut self, from: Neighbour, sink: &mut impl Sink) {
         self.inbox.drain(from.0, sink);
+    }
+
+    pub(crate) fn has_room(&mut self, to: Neighbour, len: usize) -> bool {
+        self.outbox.has_room(to.0, len)
     }
 
     pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {

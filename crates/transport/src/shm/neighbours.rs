@@ -23,20 +23,10 @@ pub struct Place(pub u64);
 
 impl Place {
     const IN_HEAP: u64 = 1 << 63;
-    const IN_HUGE_PAGES: u64 = 1 << 62;
 
     /// Whether neighbours reach it with plain loads and stores.
     pub fn is_mapped(self) -> bool {
         self.0 & Self::IN_HEAP != 0
-    }
-
-    /// Says of private memory that the kernel copies it quickly.
-    pub fn in_huge_pages(self) -> Self {
-        Self(self.0 | Self::IN_HUGE_PAGES)
-    }
-
-    pub fn is_in_huge_pages(self) -> bool {
-        self.0 & Self::IN_HUGE_PAGES != 0
     }
 
     pub fn plus(self, bytes: usize) -> Self {
@@ -216,7 +206,7 @@ impl Neighbours {
         let start = start.ok_or_else(|| rampion_base::error!(Other, "cross-memory copy is not available"))?;
         let pid = self.segment.desks()[owner.0].identity.0.pid.load(Relaxed);
         // SAFETY: the local range is inside the buffer, and the caller vouches for a write.
-        unsafe { cross_memory::copy(direction, pid, start.add(offset), place.0 & !Place::IN_HUGE_PAGES, len) }
+        unsafe { cross_memory::copy(direction, pid, start.add(offset), place.0, len) }
             .or_fail(ErrorClass::Other, "cross-memory copy failed")
     }
 

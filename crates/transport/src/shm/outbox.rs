@@ -10,7 +10,7 @@ use super::slot::{self, Pooled};
 use crate::bell::News;
 use crate::contract::{Cursor, Header, SHORT, Sent};
 use crate::sync::fence;
-use rampion_datatype::Buffer;
+use rampion_datatype::{Buffer, copy_claims_lines};
 use rampion_os::memory::prefetch_for_write;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -139,7 +139,7 @@ impl Outbox {
             _ if self.crowded => CHUNK_BYTES,
             ..=32768 if far => 8192,
             ..=32768 => 4096,
-            ..=262144 if far || payload.contiguous().is_none() => 8192,
+            ..=262144 if payload.contiguous().is_none() => 8192,
             32769..=131072 => 16384,
             _ => CHUNK_BYTES,
         }
@@ -153,7 +153,7 @@ impl Outbox {
             self.is_far(to);
             self.reclaim(to);
         }
-        let resting = if self.crowded { 0 } else { RESTING_CHUNKS };
+        let resting = if self.crowded || copy_claims_lines() { 0 } else { RESTING_CHUNKS };
         let start = if self.outlets[to].chunks.len() == CHUNKS_PER_LANE {
             None
         } else if self.untouched < POOL_BYTES && self.freed_chunks.len() <= resting {
@@ -170,6 +170,12 @@ impl Outbox {
         outlet.chunks.push_back(Chunk { start, busy_until: 0 });
         outlet.room = start..start + CHUNK_BYTES;
         true
+    }
+
+    /// Whether a payload is likely to go whole, with no help from the receiver.
+    pub fn has_room(&mut self, to: usize, len: usize) -> bool {
+        self.reclaim(to);
+        len <= (CHUNKS_PER_LANE - self.outlets[to].chunks.len()) * CHUNK_BYTES
     }
 
     /// A frame has come that the program is likely to answer. The line for the answer can be on its way meanwhile.

@@ -4,7 +4,7 @@
 //! data, and the producer reads the consumer's position only when the ring looks full.
 
 use crate::sync::{Apart, AtomicU64};
-use rampion_os::memory::prefetch_for_write;
+use rampion_os::memory::{prefetch, prefetch_for_write};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -114,6 +114,12 @@ impl Consumer {
     #[inline(always)]
     pub fn consumed(&self) -> u64 {
         self.consumed
+    }
+
+    /// Starts to fetch the slot after this one.
+    #[inline(always)]
+    pub fn prefetch_next(&self, ring: &Ring) {
+        prefetch(std::ptr::from_ref(ring.slot(self.consumed + 1)).cast());
     }
 
     #[inline(always)]

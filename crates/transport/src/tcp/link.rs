@@ -4,7 +4,6 @@ use super::socket::{Socket, Token};
 use super::wire::{self, Decoder, HEAD, Mark};
 use crate::contract::{Appetite, Cursor, Header, Peer, Sent, Sink};
 use rampion_datatype::Buffer;
-use rampion_os::splice::Splicer;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
 use std::io::IoSlice;
@@ -19,7 +18,7 @@ const KEPT: usize = 64 << 10;
 /// Nothing more is kept or packed while this much waits.
 const BACKLOG: usize = 128 << 10;
 /// From this many bytes, a read of their own costs less than a copy.
-pub const LANDED: usize = 16 << 10;
+const LANDED: usize = 16 << 10;
 /// Enough for many headers, and little to copy if a long payload follows.
 const PEEK: usize = 1 << 10;
 const READS_PER_POLL: usize = 16;
@@ -45,8 +44,6 @@ pub struct Link {
     /// A frame is partly taken, so marks must wait in `marks_due`.
     mid_frame: bool,
     marks_due: Vec<Mark>,
-    /// Present in the middle of a frame that is lent.
-    splicer: Option<Splicer>,
     pub decoder: Decoder,
     /// The peer has finalized.
     pub departed: bool,
@@ -63,7 +60,6 @@ impl Link {
             full: false,
             mid_frame: false,
             marks_due: Vec::new(),
-            splicer: None,
             decoder: Decoder::default(),
             departed: false,
             farewells_awaited: 0,
@@ -119,7 +115,6 @@ impl Link {
             }
             self.unwritten.extend_from_slice(&wire::encode(header, len));
             (cursor.0, self.mid_frame) = (1, true);
-            self.splicer = cursor.1.then(Splicer::new).and_then(Result::ok);
         }
         while cursor.0 <= len {
             let (taken, left) = (cursor.0 - 1, len + 1 - cursor.0);
@@ -127,9 +122,9 @@ impl Link {
             cursor.0 += match direct {
                 Some(start) if self.is_writable() => {
                     // SAFETY: the rest of a contiguous payload, which is readable throughout a send.
-                    self.lend_or_write(unsafe { std::slice::from_raw_parts(start.add(taken), left) })?
+                    self.write(unsafe { std::slice::from_raw_parts(start.add(taken), left) })?
                 }
-                _ if (len <= KEPT && !cursor.1) || (direct.is_none() && self.is_writable()) => {
+                _ if len <= KEPT || (direct.is_none() && self.is_writable()) => {
                     let piece = left.min(BACKLOG);
                     self.pack(payload, taken, piece);
                     self.flush()?;
@@ -138,7 +133,7 @@ impl Link {
                 _ => return Ok(Sent::Retry),
             };
         }
-        (self.mid_frame, self.splicer) = (false, None);
+        self.mid_frame = false;
         self.unwritten.extend(self.marks_due.drain(..).flat_map(Mark::encode));
         self.flush()?;
         Ok(Sent::Done)
@@ -161,38 +156,6 @@ impl Link {
         Ok(())
     }
 
-    /// Containers may forbid lending, and some memory cannot be lent. It is then copied like any other.
-    fn lend_or_write(&mut self, rest: &[u8]) -> Result<usize, Errno> {
-        self.splicer.take_if(|splicer| splicer.load(rest).is_err());
-        let (Some(splicer), Connection::Open(socket)) = (&mut self.splicer, &self.connection) else {
-            return self.write(rest);
-        };
-        if !self.unwritten.is_empty() {
-            return self.write(&[]);
-        }
-        let sent = match splicer.send(socket) {
-            Err(Errno::AGAIN) => 0,
-            Err(Errno::PERM | Errno::NOSYS | Errno::INVAL) => {
-                self.splicer = None;
-                return self.write(rest);
-            }
-            sent => sent?,
-        };
-        if !splicer.is_empty() {
-            self.await_room()?;
-        }
-        Ok(sent)
-    }
-
-    fn await_room(&mut self) -> Result<(), Errno> {
-        self.full = true;
-        if let Connection::Open(socket) = &self.connection {
-            socket.watch(Token::Link(self.peer), true)
-        } else {
-            Ok(())
-        }
-    }
-
     /// Writes what waits and then `more`, in one call, and returns how much of `more` went.
     fn write(&mut self, more: &[u8]) -> Result<usize, Errno> {
         let Connection::Open(socket) = &self.connection else { return Ok(0) };
@@ -204,7 +167,8 @@ impl Link {
         };
         let written = written.or_else(|cause| if cause == Errno::AGAIN { Ok(0) } else { Err(cause) })?;
         if written < self.unwritten.len() + more.len() {
-            self.await_room()?;
+            self.full = true;
+            socket.watch(Token::Link(self.peer), true)?;
         }
         let waited = written.min(self.unwritten.len());
         self.unwritten.drain(..waited);

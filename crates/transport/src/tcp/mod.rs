@@ -35,9 +35,6 @@ use std::time::{Duration, Instant};
 use wire::Mark;
 
 const SCRATCH_BYTES: usize = 128 << 10;
-/// A read holds the socket's lock, and segments that come meanwhile take a slower path. So reads that would find
-/// little of a long payload are spaced out.
-const PARTIAL_READ_GAP: Duration = Duration::from_micros(8);
 /// With up to so many connections, each keeps the buffer that a burst has grown.
 const WARM_LINKS: usize = 32;
 /// The favourites are read directly once they have brought this many deliveries in a row.
@@ -92,8 +89,6 @@ pub struct Tcp {
     favourites: [Option<Peer>; 2],
     streak: u32,
     last_sweep: Instant,
-    /// Set if the latest read ended in the middle of a long payload.
-    last_partial_read: Option<Instant>,
 }
 
 impl Tcp {
@@ -120,7 +115,6 @@ impl Tcp {
             favourites: [None; 2],
             streak: 0,
             last_sweep: Instant::now(),
-            last_partial_read: None,
         })
     }
 
@@ -235,9 +229,6 @@ impl Tcp {
 
     /// Unless it is `thorough`, it may look at the favourites alone.
     pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
-        if !thorough && self.last_partial_read.is_some_and(|at| now - at < PARTIAL_READ_GAP) {
-            return false;
-        }
         let full = |links: &mut Links, peer: Option<Peer>| peer.is_some_and(|peer| links.to(peer).full);
         let calm = self.meetings.is_empty() && (self.streak >= STREAK || (1..=2).contains(&self.links.open));
         let unswept = now - self.last_sweep;
@@ -274,10 +265,7 @@ impl Tcp {
     }
 
     fn receive(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
-        let link = self.links.to(peer);
-        let received = link.receive(&mut self.scratch, sink);
-        self.last_partial_read = (link.decoder.missing() >= link::LANDED).then(Instant::now);
-        match received {
+        match self.links.to(peer).receive(&mut self.scratch, sink) {
             Ok(false) => return false,
             Ok(true) => self.favour(peer),
             Err(reason) => self.lose(peer, &reason),
