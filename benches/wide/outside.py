@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from peers import PEERS, Contender, Figures
@@ -116,13 +117,14 @@ def parse_osu(name: str, output: str) -> Figures:
 def imb_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
     for program, (anywhere, for_two, for_many) in IMB.items():
         names, sizes = f"{anywhere} {for_many if setting.crowded else for_two}".split(), effort.sizes(setting)
-        # One count serves a whole job of IMB-MT, so its long messages get another.
-        parts = [[size for size in sizes if 4 <= size <= 4096], [size for size in sizes if size > 4096]]
+        # One count serves a whole job, so longer messages get other jobs.
+        bounds = [3 if program == "MT" else 0, 4096, 128 << 10, 1 << 40]
+        parts = [[size for size in sizes if low < size <= high] for low, high in pairwise(bounds)]
         groups = [[name for name in names if name in IMB_WINDOWED], [name for name in names if name == "Truly_passive_put"]]
         groups += chunks([name for name in names if not any(name in group for group in groups)],
                          3 * effort.cases_per_job // len(sizes))
         for group in groups:
-            for part in parts if program == "MT" else [sizes]:
+            for part in parts:
                 cases = cases_of([name for name in group if name not in IMB_ONE_SIZE], part)
                 cases += [f"{name}:0" for name in group if name in IMB_ONE_SIZE and part and part[0] <= 8]
                 priority = (setting is CROWDED_TCP) + (setting.crowded and program != "MPI1")
@@ -135,19 +137,15 @@ def imb_command(program: str, setting: Setting, effort: Effort, work: Path, who:
     sizes, weight = [size for size in sizes_in(cases) if size] or [8], 16 if IMB_WINDOWED & set(names) else 1
     lengths = work / "lengths"
     lengths.write_text("".join(f"{size}\n" for size in sizes))
-    count = effort.iterations(setting, 0, weight)
-    # These programs cut the count for long messages, to move about so many bytes.
-    volume = max(2 * sizes[-1], round(effort.sample_seconds * 1e9 / weight / setting.byte_ns))
+    count = effort.iterations(setting, sizes[len(sizes) // 2], weight)
     if program == "MT":
-        count = effort.iterations(setting, min(sizes[-1], 16 * sizes[0] + 4096), weight)
-        count = min(count, max(2, 4 * volume // sizes[-1]))
         flags = ["-thread_level", "multiple", "-count", ",".join(str(size // 4) for size in sizes),
                  "-repeat", str(count), "-warmup", str(count // 5 + 1)]
     elif program == "P2P":
-        flags = ["-msglen", str(lengths), "-iter", f"{count},{volume}", "-pause", "0"]
+        flags = ["-msglen", str(lengths), "-iter", str(count), "-pause", "0"]
     else:
-        flags = ["-msglen", str(lengths), "-iter", f"{count},{(volume >> 20) + 1},{count // 4 + 2}",
-                 "-iter_policy", "multiple_np", "-npmin", str(setting.ranks)]
+        flags = ["-msglen", str(lengths), "-iter", f"{count},{1 << 10},{count // 4 + 2}",
+                 "-iter_policy", "off", "-npmin", str(setting.ranks)]
     # Ranks are bound to one core each, where more threads would only time the scheduler.
     env = libraries(who, work) | {"OMP_NUM_THREADS": "1"}
     return Command([uprooted(PEERS / f"impi/bin/IMB-{program}", work), *flags, *names], env)

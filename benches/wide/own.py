@@ -102,7 +102,9 @@ def own_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
                      + cases_of(["posted", "unexpected", "waitany"], [64, 4096]))
     yield from tasks("buffers", cases_of(["unaligned", "fresh", "cold"], some) + cases_of(["odd"], [size + 5 for size in sizes]))
     yield from tasks("datatypes", cases_of(["vector", "records"], [size for size in sizes if size >= 32]))
-    yield from tasks("rma", cases_of(["put", "accumulate", "fence"], some) + ["fetch_add:8"])
+    # Open MPI shares an allocated window's memory on one host, whatever transport is named.
+    yield from tasks("rma", cases_of(["put", "accumulate", "fence"], some) + ["fetch_add:8"],
+                     packages=MPICH_ABI if setting.tcp else EVERYONE)
     yield from tasks("overlap", cases_of(["overlap_send", "overlap_allreduce"], long))
     yield from tasks("threads", cases_of(["thread_stream"], [8, 4096]), partial(plain, env={"SCORECARD_THREADS": "1"}))
     if setting is not SHM:

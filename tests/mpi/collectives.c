@@ -151,3 +151,24 @@ CASE(persistent_gather, 1, 2, 4, 5) {
     }
 }
 #endif
+
+/* A busy communicator moves these to shared memory, where the root or the others may run far ahead. */
+CASE(busy_gathers_and_scatters, 2, 5) {
+    enum { MOST = 9000 };
+    int *own = blank(MOST, sizeof *own), *all = blank((size_t)MOST * ranks, sizeof *all), counts[5], places[5];
+    EACH(count, 1, 13, 2000, MOST) for (int turn = 0; turn < (count < 100 ? 100 : 4); turn++) {
+        DURING("%d ints, turn %d", count, turn);
+        int root = turn / 3 % ranks;
+        for (int i = 0; i < count; i++) own[i] = value(rank, i + turn);
+        MPI_Gather(own, count, MPI_INT, all, count, MPI_INT, root, WORLD);
+        for (int i = 0; rank == root && i < count * ranks; i++) EXPECT(all[i]++, value(i / count, i % count + turn));
+        MPI_Scatter(all, count, MPI_INT, own, count, MPI_INT, root, WORLD);
+        for (int i = 0; i < count; i++) EXPECT(own[i], value(rank, i + turn) + 1);
+        for (int r = 0; r < ranks; r++) counts[r] = count * ((r + turn) % 3) / 2, places[r] = (ranks - 1 - r) * count;
+        memset(all, UNTOUCHED, sizeof *all * count * ranks);
+        MPI_Allgatherv(own, counts[rank], MPI_INT, all, counts, places, MPI_INT, WORLD);
+        for (int r = 0; r < ranks; r++)
+            for (int i = 0; i < count; i++) EXPECT(all[places[r] + i], i < counts[r] ? value(r, i + turn) + 1 : UNTOUCHED);
+    }
+    free(own), free(all);
+}

@@ -309,3 +309,24 @@ CASE(partitions_differ_between_the_sides, 1, 2) {
     for (int i = 0; i < 4; i++) MPI_Request_free(requests + i);
 }
 #endif
+
+/* Ranks that are both waiting write into each other's buffers. One that is late is read from instead. */
+CASE(mapped_exchange, 2, 3) {
+    enum { MOST = 300000 };
+    int *out, *in, next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
+    MPI_Alloc_mem(MOST * sizeof *out, MPI_INFO_NULL, &out), MPI_Alloc_mem((MOST + 1) * sizeof *in, MPI_INFO_NULL, &in);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    EACH(count, 1100, 16384, 16385, MOST) for (int turn = 0; turn < 12; turn++) {
+        DURING("%d ints, turn %d", count, turn);
+        int room = turn % 4 == 3 ? count - 7 : count;
+        for (int i = 0; i < count; i++) out[i] = value(rank, i + turn);
+        memset(in, UNTOUCHED, (count + 1) * sizeof *in);
+        MPI_Barrier(WORLD);
+        if (turn == 5 && rank == 0) usleep(5000);
+        REFUSED(MPI_Sendrecv(out, count, MPI_INT, next, 0, in, room, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE),
+                room < count ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+        memset(out, 0, count * sizeof *out);
+        for (int i = 0; i <= count; i++) EXPECT(in[i], i < room ? value(previous, i + turn) : UNTOUCHED);
+    }
+    MPI_Free_mem(out), MPI_Free_mem(in);
+}

@@ -7,7 +7,7 @@ use rampion_datatype::{Buffer, Reducer};
 use std::collections::VecDeque;
 
 /// A long operand travels in segments, each merged while it is still in cache and the next ones are on their way.
-const SEGMENT: usize = 128 << 10;
+const SEGMENT: usize = 256 << 10;
 pub const SEGMENTS_IN_FLIGHT: usize = 4;
 
 /// A whole number of units.

@@ -49,7 +49,8 @@ mod tables {
                                       Row(ANY,   32 * KIB,   ANY,       Binomial),
                                       Row(ANY,   ANY,        ANY,       Halving)];
 
-    pub const ALLREDUCE: &[Row] = &[  Row(3,     32 * KIB,   ANY,       Doubling),
+    pub const ALLREDUCE: &[Row] = &[  Row(2,     256 * KIB,  ANY,       Doubling),
+                                      Row(3,     32 * KIB,   ANY,       Doubling),
                                       Row(ANY,   8 * KIB,    ANY,       Doubling),
                                       Row(ANY,   ANY,        32 * KIB,  Halving),
                                       Row(ANY,   ANY,        ANY,       Ring),

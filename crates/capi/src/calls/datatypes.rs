@@ -156,6 +156,7 @@ pub fn type_free(datatype: Handle<Rc<Type>>) -> Result {
     datatype.take().map(drop)
 }
 
+#[inline(always)]
 pub fn type_size(datatype: &Type) -> usize {
     datatype.size()
 }
