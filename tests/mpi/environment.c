@@ -1,5 +1,6 @@
 /* Starting and ending MPI, memory, attributes, info objects, names and error handlers. */
 #include "cases.h"
+#include <fenv.h>
 
 static void expect_members(MPI_Comm comm, int members) {
     int mine, sum;
@@ -189,4 +190,14 @@ CASE(error_handlers_are_inherited, 1) {
     MPI_Errhandler_free(&got), MPI_Errhandler_free(&own), MPI_Comm_free(&parent);
     REFUSED(MPI_Send(NULL, 0, MPI_INT, 1, 0, child), MPI_ERR_RANK), EXPECT(blamed == child, 1), EXPECT(blamed_for, MPI_ERR_RANK);
     MUST(MPI_Comm_call_errhandler(child, MPI_ERR_IO)), EXPECT(blamed_for, MPI_ERR_IO);
+}
+
+/* Fortran programs print these flags when they stop, and some trap on them. */
+CASE(waiting_raises_no_floating_point_flag, 2, 5) {
+    feclearexcept(FE_ALL_EXCEPT);
+    for (int turn = 0; turn < 20; turn++) {
+        if (rank == turn % ranks) usleep(3000);
+        MPI_Barrier(WORLD);
+    }
+    EXPECT(fetestexcept(FE_ALL_EXCEPT), 0);
 }

@@ -60,8 +60,8 @@ impl Pace {
             }
             return;
         }
-        // A yield to many busy processes counts for several.
-        let weight = (took.div_duration_f32(self.patience / 2) as u8).max(4);
+        // A yield to many busy processes counts for several. Floating point would raise flags that the program can see.
+        let weight = (took.as_nanos() / (self.patience / 2).as_nanos()).clamp(4, 16) as u8;
         self.slow_yields.set(score.saturating_add(weight).min(16));
         if self.slow_yields.get() == 16 {
             self.shunning.set((2 * self.shunning.get()).clamp(Self::SHORTEST_SHUNNING, Self::LONGEST_SHUNNING));
