@@ -18,6 +18,15 @@ pub fn segment_len(reducer: &Reducer) -> usize {
 /// Computes `inout = input op inout`.
 #[inline(always)]
 pub fn reduce_local(input: &Buffer, inout: &Buffer, reducer: &Reducer) -> Result {
+    match (Span::of(input), Span::of(inout)) {
+        (Some(left), Some(right)) => right.combine(reducer, left, right),
+        _ => reduce_staged(input, inout, reducer)?,
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn reduce_staged(input: &Buffer, inout: &Buffer, reducer: &Reducer) -> Result {
     let (left, right) = (Staged::filled(input)?, Staged::filled(inout)?);
     right.span().combine(reducer, left.span(), right.span());
     right.write_back();

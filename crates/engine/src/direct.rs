@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 
 /// The shortest message that is copied directly out of mapped memory.
 pub const SHORTEST: usize = 4097;
+/// The same for a rank that is receiving too, and so would be invited to write it, which takes one more frame.
+const SHORTEST_IF_MUTUAL: usize = (16 << 10) + 1;
 /// The shortest that is worth a system call.
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
 
@@ -37,13 +39,14 @@ pub enum Copy {
     Conceal { to: Peer, token: u32 },
 }
 
-/// Where a receiver can copy `data` from, if that is the quickest way.
-pub fn lend(neighbours: &Neighbours, to: Peer, data: &Buffer) -> Option<Place> {
-    let start = data.contiguous().filter(|_| data.len() >= SHORTEST && neighbours.find(to).is_some())?;
-    Some(neighbours.place(start, data.len())).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
-}
-
 impl Exchange {
+    /// Where a receiver can copy `data` from, if that is the quickest way.
+    pub fn lend(&self, neighbours: &Neighbours, to: Peer, data: &Buffer) -> Option<Place> {
+        let shortest = if self.posted.is_empty() { SHORTEST } else { SHORTEST_IF_MUTUAL };
+        let start = data.contiguous().filter(|_| data.len() >= shortest && neighbours.find(to).is_some())?;
+        Some(neighbours.place(start, data.len())).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
+    }
+
     pub fn copy(&mut self, transports: &mut Transports, copy: Copy) {
         match copy {
             Copy::Fetch { from, token, offer, on_loan } => self.fetch(transports, from, token, offer, on_loan),

@@ -65,10 +65,11 @@ impl Exchange {
         mode: Mode,
         stamp: u32,
     ) -> Option<Id> {
-        let (link, len) = (self.links.to(to), data.len());
+        let len = data.len();
+        let is_lent = len >= direct::SHORTEST && self.lend(transports.neighbours(), to, data).is_some();
+        let link = self.links.to(to);
         let lacks_credit = link.credit.cast_signed() < charge(len).cast_signed();
-        let needs_protocol = mode != Mode::Standard || len > EAGER_LIMIT || lacks_credit;
-        if needs_protocol || (len >= direct::SHORTEST && direct::lend(transports.neighbours(), to, data).is_some()) {
+        if mode != Mode::Standard || len > EAGER_LIMIT || lacks_credit || is_lent {
             std::hint::cold_path();
             return self.send_in_turn(transports, to, envelope, data.clone(), mode, stamp);
         }
@@ -200,7 +201,7 @@ impl Exchange {
             exposure = unsafe { transports.expose(to, self.free_token(), &self.operations[id].buffer) };
         }
         let data = &self.operations[id].buffer;
-        let (length, place) = (data.len(), direct::lend(transports.neighbours(), to, data));
+        let (length, place) = (data.len(), self.lend(transports.neighbours(), to, data));
         let may_go_unasked =
             (EAGER_LIMIT + 1..=UNASKED_LIMIT).contains(&length) && !place.is_some_and(Place::is_mapped);
         let credit = &mut self.links.to(to).credit;

@@ -4,6 +4,7 @@ use crate::pace::POLLS_BEFORE_YIELDING;
 use crate::stall::Stalled;
 use crate::{Engine, State};
 use rampion_os::lock;
+use rampion_os::memory::Lines;
 use rampion_profile::note_idle;
 use rampion_transport::News;
 use std::sync::atomic::AtomicU64;
@@ -91,10 +92,11 @@ impl Engine {
     }
 
     /// Waits for a neighbour to store `value` in shared memory. If that is about to happen, nothing comes between.
+    /// The `data` that the word announces is fetched alongside it.
     #[inline(always)]
-    pub fn wait_for_word(&self, word: &AtomicU64, value: u64) {
+    pub fn wait_for_word(&self, word: &AtomicU64, value: u64, data: Lines) {
         let looks = if self.neighbours.crowded() { 1 } else { LOOKS_BEFORE_POLLING };
-        if !(0..looks).any(|_| word.load(Acquire) == value) {
+        if !(0..looks).step_by(1 + data.count()).inspect(|_| data.prefetch()).any(|_| word.load(Acquire) == value) {
             self.poll_for_word(word, value);
         }
     }

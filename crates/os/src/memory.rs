@@ -96,3 +96,32 @@ pub fn prefetch(address: *const u8) {
 pub fn prefetch_for_write(address: *const u8) {
     prefetch_with!(address, "prefetchw", "pstl1keep");
 }
+
+/// The cache lines of some bytes that start a line. They are only ever hinted at, so any address will do.
+#[derive(Clone, Copy, Default)]
+pub struct Lines {
+    start: *const u8,
+    count: usize,
+}
+
+impl Lines {
+    #[inline(always)]
+    pub fn of(start: *const u8, bytes: usize) -> Self {
+        Self { start, count: bytes.div_ceil(64) }
+    }
+
+    #[inline(always)]
+    pub fn count(self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        (0..self.count).for_each(|line| prefetch(self.start.wrapping_add(64 * line)));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_for_write(self) {
+        (0..self.count).for_each(|line| prefetch_for_write(self.start.wrapping_add(64 * line)));
+    }
+}

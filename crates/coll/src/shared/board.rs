@@ -4,14 +4,14 @@
 //! cell itself or on the seat's stage. Cells and stages are rings, so a rank that only gives can run ahead, until it
 //! would overwrite what some rank has not finished with.
 
-use super::shape::{Locality, Shape};
+use super::shape::{FAN_IN, Locality, Shape};
 use crate::call::Call;
 use crate::memory::Span;
 use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::{Error, Result, error};
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
-use rampion_os::memory::prefetch_for_write;
+use rampion_os::memory::{Lines, prefetch_for_write};
 use std::cell::{Cell, UnsafeCell};
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -25,6 +25,7 @@ const STAGE_PARTS: usize = 8;
 /// The fewest that a reduction can run on. Ranks that share cores gain nothing from more, and each would fault them in.
 const CROWDED_STAGE_PARTS: usize = 3;
 const MEASURED_BYTES: usize = 8192;
+const POLLED_BYTES: usize = 4096;
 const CELLS: u64 = 64;
 const INLINE_BYTES: usize = 48;
 
@@ -370,6 +371,16 @@ impl<'a> Round<'a> {
         prefetch_for_write(std::ptr::from_ref(&self.board.seat(seat).cells[cell_of(self.number + 1)]).cast());
     }
 
+    /// A seat's staged data, if it is worth polling. A large team's readers would keep taking it from its writer.
+    #[inline(always)]
+    fn staged(&self, seat: usize) -> Lines {
+        let (board, Data { offset, len, .. }) = (self.board, self.data);
+        match offset.filter(|_| len <= POLLED_BYTES && board.size() <= FAN_IN && !board.crowded) {
+            Some(offset) => Lines::of(board.seat(seat).stage.0.get().cast::<u8>().wrapping_add(offset), len),
+            None => Lines::default(),
+        }
+    }
+
     /// Counts one child of a node in, and returns whether it was the last.
     pub fn is_last_at(&self, node: usize) -> bool {
         let arrivals = &self.board.seat(node).arrivals[self.data.cell].0;
@@ -393,9 +404,11 @@ impl<'a> Round<'a> {
         poll_fn(
             #[inline(always)]
             move |_| {
+                let data = self.staged(seat);
                 if self.board.blocks.get() {
-                    self.board.engine.wait_for_word(round, self.number);
+                    self.board.engine.wait_for_word(round, self.number, data);
                 } else if round.load(Acquire) != self.number {
+                    data.prefetch();
                     return Pending;
                 }
                 Ready(self.check(seat))

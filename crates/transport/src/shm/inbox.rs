@@ -7,6 +7,8 @@ use super::segment::{Desk, Lane, Mapped, Pool, Segment};
 use super::slot::{self, Piece, Pooled};
 use crate::bell::News;
 use crate::contract::{Appetite, Peer, Sink};
+use rampion_os::memory::Lines;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -17,6 +19,8 @@ const MAX_WATCHED_IF_CROWDED: usize = 4;
 const SLOTS_PER_RELEASE: u64 = 32;
 const BYTES_PER_RELEASE: usize = 4096;
 const POLLS_PER_REVIEW: u32 = 1024;
+/// The longest frame whose lines are polled along with its slot.
+const LONGEST_EXPECTED: usize = 8192;
 
 struct Inlet {
     peer: Peer,
@@ -28,6 +32,8 @@ struct Inlet {
     watched: bool,
     /// Whether anything came since the last review.
     active: bool,
+    /// Where another frame like the last would be in the pool.
+    likely: Cell<Lines>,
 }
 
 impl Inlet {
@@ -68,6 +74,8 @@ impl Inlet {
             Piece::Pooled(Pooled { frame_length, offset, len }) => {
                 if len < frame_length {
                     self.consumer.prefetch_next(&self.lane.ring);
+                } else if len <= LONGEST_EXPECTED {
+                    self.likely.set(Lines::of(self.pool.at(offset, len).wrapping_add(len.next_multiple_of(64)), len));
                 }
                 // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `release`.
                 (frame_length, unsafe { std::slice::from_raw_parts(self.pool.at(offset, len), len) })
@@ -103,7 +111,9 @@ pub struct Inbox {
     desk: Mapped<Desk>,
     inlets: Box<[Inlet]>,
     watched: Vec<usize>,
-    most_watched: usize,
+    crowded: bool,
+    /// Polling these too lets a frame's data cross beside its slot, and not after it.
+    expected: Lines,
     /// Lanes that are no longer watched, but that a sender may have written while it still thought so.
     cooling: Vec<usize>,
     /// The place in `watched` where the next poll starts, so that no sender starves another.
@@ -121,23 +131,28 @@ impl Inbox {
             consumer: Consumer::default(),
             watched: false,
             active: false,
+            likely: Cell::default(),
         };
         let inlets = peers.enumerate().map(inlet).collect();
-        let most_watched = if crowded { MAX_WATCHED_IF_CROWDED } else { MAX_WATCHED };
         Self {
             desk: segment.desk(me),
             inlets,
             watched: Vec::new(),
-            most_watched,
+            crowded,
+            expected: Lines::default(),
             cooling: Vec::new(),
             turn: 0,
             polls: 0,
         }
     }
 
+    fn most_watched(&self) -> usize {
+        if self.crowded { MAX_WATCHED_IF_CROWDED } else { MAX_WATCHED }
+    }
+
     /// Returns whether anything was delivered.
     #[inline(always)]
-    pub fn poll(&mut self, outbox: &Outbox, sink: &mut impl Sink) -> bool {
+    pub fn poll(&mut self, outbox: &mut Outbox, sink: &mut impl Sink) -> bool {
         let knocks = &self.desk.knocks.0[..self.inlets.len().div_ceil(64)];
         let mut delivered = false;
         self.polls = self.polls.wrapping_add(1);
@@ -147,13 +162,18 @@ impl Inbox {
         if self.polls.is_multiple_of(POLLS_PER_REVIEW) {
             delivered |= self.review(sink);
         }
+        self.expected.prefetch();
         for _ in 0..self.watched.len() {
             self.turn = if self.turn + 1 < self.watched.len() { self.turn + 1 } else { 0 };
             let from = self.watched[self.turn];
             if self.inlets[from].has_news() {
                 delivered = true;
+                self.expected = Lines::default();
                 if self.inlets[from].drain(sink) == Appetite::Enough {
                     outbox.expect_answer(from);
+                    if !self.crowded {
+                        self.expected = self.inlets[from].likely.take();
+                    }
                     break;
                 }
             }
@@ -174,7 +194,7 @@ impl Inbox {
             while knocks != 0 {
                 let from = index * 64 + knocks.trailing_zeros() as usize;
                 knocks &= knocks - 1;
-                if !self.inlets[from].watched && self.watched.len() < self.most_watched {
+                if !self.inlets[from].watched && self.watched.len() < self.most_watched() {
                     self.inlets[from].set_watched(true);
                     self.watched.push(from);
                 }
@@ -188,12 +208,13 @@ impl Inbox {
     #[cold]
     pub fn review(&mut self, sink: &mut impl Sink) -> bool {
         let mut delivered = false;
+        self.expected = Lines::default();
         for &from in &self.cooling {
             delivered |= self.inlets[from].drain_fully(sink);
         }
         for index in (0..self.watched.len()).rev() {
             let from = self.watched[index];
-            if !std::mem::take(&mut self.inlets[from].active) && self.watched.len() > self.most_watched / 2 {
+            if !std::mem::take(&mut self.inlets[from].active) && self.watched.len() > self.most_watched() / 2 {
                 self.inlets[from].set_watched(false);
                 self.watched.swap_remove(index);
                 if !self.cooling.contains(&from) {

@@ -54,7 +54,7 @@ impl Shm {
 
     #[inline(always)]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.inbox.poll(&self.outbox, sink)
+        self.inbox.poll(&mut self.outbox, sink)
     }
 
     pub(crate) fn drain(&mut self, from: Neighbour, sink: &mut impl Sink) {

@@ -11,15 +11,17 @@ use crate::bell::News;
 use crate::contract::{Cursor, Header, SHORT, Sent};
 use crate::sync::fence;
 use rampion_datatype::{Buffer, copy_claims_lines};
-use rampion_os::memory::prefetch_for_write;
+use rampion_os::memory::Lines;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 const CHUNK_BYTES: usize = 32 << 10;
-/// After a piece up to this long, the lines for a later one are taken over early.
-const PREFETCHED_BYTES: usize = 256;
+/// After a piece up to this long, the lines for later ones are taken over early.
+const PREFETCHED_BYTES: usize = 512;
+/// Beyond the reach of the receiver's own prefetcher, which would take them back.
+const PREFETCH_AHEAD: usize = 4096;
 const CHUNKS_PER_LANE: usize = 8;
 /// A freed chunk rests behind this many others, by when it has left its reader's cache and is cheaper to write.
 const RESTING_CHUNKS: usize = 24;
@@ -38,6 +40,8 @@ struct Outlet {
     chunks: VecDeque<Chunk>,
     /// What is left of the last chunk.
     room: Range<usize>,
+    /// Where another piece like the last would go, if that was short.
+    likely: Lines,
     distance: Distance,
 }
 
@@ -82,6 +86,7 @@ impl Outbox {
             producer: Producer::default(),
             chunks: VecDeque::new(),
             room: 0..0,
+            likely: Lines::default(),
             distance: Distance::default(),
         };
         let outlets = (0..segment.ranks()).map(outlet).collect();
@@ -112,10 +117,14 @@ impl Outbox {
             let outlet = &mut self.outlets[to];
             let Some(body) = outlet.producer.vacancy(&outlet.lane.ring) else { return Sent::Retry };
             let first_word = if has_room {
-                let offset = outlet.room.start;
+                let (offset, place) = (outlet.room.start, self.pool.at(outlet.room.start, len));
                 outlet.room.start += len.next_multiple_of(64);
                 // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
-                unsafe { fill(self.pool.at(offset, len), payload, sent, len, far) };
+                unsafe { if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) } };
+                if len <= PREFETCHED_BYTES && !self.crowded {
+                    outlet.likely = Lines::of(place.wrapping_add(len.next_multiple_of(64)), len);
+                    Lines::of(place.wrapping_add(PREFETCH_AHEAD), len).prefetch_for_write();
+                }
                 slot::write_pooled(body, header, Pooled { frame_length, offset, len })
             } else if !outlet.chunks.is_empty() {
                 return Sent::Retry;
@@ -137,10 +146,10 @@ impl Outbox {
     fn piece_length(&self, payload: &Buffer, far: bool) -> usize {
         match payload.len() {
             _ if self.crowded => CHUNK_BYTES,
-            ..=32768 if far => 8192,
-            ..=32768 => 4096,
+            ..=32768 if !far => 4096,
+            ..=16384 => 8192,
             ..=262144 if payload.contiguous().is_none() => 8192,
-            32769..=131072 => 16384,
+            ..=65536 => 16384,
             _ => CHUNK_BYTES,
         }
     }
@@ -178,10 +187,11 @@ impl Outbox {
         len <= (CHUNKS_PER_LANE - self.outlets[to].chunks.len()) * CHUNK_BYTES
     }
 
-    /// A frame has come that the program is likely to answer. The line for the answer can be on its way meanwhile.
+    /// A frame has come that the program is likely to answer. The lines for the answer can be on their way meanwhile.
     #[inline(always)]
-    pub fn expect_answer(&self, to: usize) {
-        let outlet = &self.outlets[to];
+    pub fn expect_answer(&mut self, to: usize) {
+        let outlet = &mut self.outlets[to];
+        std::mem::take(&mut outlet.likely).prefetch_for_write();
         outlet.producer.prefetch(&outlet.lane.ring);
     }
 
@@ -206,15 +216,5 @@ impl Outbox {
         if outlet.chunks.is_empty() {
             outlet.room = 0..0;
         }
-    }
-}
-
-/// Packs a piece into the pool. The caller vouches for both ranges.
-#[inline(always)]
-unsafe fn fill(place: *mut u8, payload: &Buffer, offset: usize, len: usize, far: bool) {
-    // SAFETY: as the caller vouches.
-    unsafe { if far { payload.pack_for_afar(offset, place, len) } else { payload.pack(offset, place, len) } };
-    if len <= PREFETCHED_BYTES {
-        (0..len).step_by(64).for_each(|at| prefetch_for_write(place.wrapping_add(2 * PREFETCHED_BYTES + at)));
     }
 }
