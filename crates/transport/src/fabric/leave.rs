@@ -16,7 +16,7 @@ impl Fabric {
     pub fn set_leaving(&mut self, leaving: bool) {
         self.leaving = leaving;
         if std::mem::take(&mut self.dormant) {
-            self.waker.start(self.device.wait_descriptor());
+            self.waker.start();
         }
         self.waker.stir();
         for peer in if leaving { self.links.used.clone() } else { Vec::new() } {

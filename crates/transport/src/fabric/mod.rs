@@ -87,8 +87,8 @@ impl Fabric {
         size: u32,
         address_of: impl Fn(Peer) -> Vec<u8> + 'static,
     ) -> Result<Self> {
-        let mut waker = Waker::new().or_fail(ErrorClass::Other, "cannot create a timer")?;
-        waker.start(device.wait_descriptor());
+        let mut waker = Waker::new(device.wait_descriptor()).or_fail(ErrorClass::Other, "cannot create a timer")?;
+        waker.start();
         let &Facts { packet_bytes, wraps_sockets, .. } = device.facts();
         Ok(Self {
             kind,
@@ -318,7 +318,7 @@ impl Fabric {
         }
         if self.leaving && self.is_settled() {
             self.dormant = true;
-            self.waker.stop(self.device.wait_descriptor());
+            self.waker.stop();
         } else if thorough && !moved {
             // No descriptor announces that a busy device has room again.
             self.waker.rest(self.device.arm() && self.backlogged.is_empty() && self.reads.is_empty());
