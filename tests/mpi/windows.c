@@ -184,6 +184,36 @@ CASE(target_computes, 2, 4) {
     EACH_KIND(kind) reach_busy_target(kind);
 }
 
+/* Each operation races to be done by its origin or by a target that is in and out of MPI. */
+CASE(target_comes_and_goes, 2, 3) {
+    enum { MOST = 1100, TIMES = 150 };
+    EACH(kind, PRIVATE, DYNAMIC) EACH(count, 1, 9, 1024, MOST) {
+        DURING("kind %d, %d ints", kind, count);
+        struct window w = make(kind, ranks * MOST);
+        MPI_Aint at = w.starts[0] + rank * MOST * sizeof(int);
+        int *out = values(rank, count), *old = blank(count, sizeof *old), *in = blank(count, sizeof *in), over = 0, found;
+        MPI_Win_lock_all(0, w.win);
+        for (int time = 0; time < TIMES && rank > 0; time++) {
+            MPI_Put(out, count, MPI_INT, 0, at, count, MPI_INT, w.win), MPI_Win_flush(0, w.win);
+            MPI_Accumulate(out, count, MPI_INT, 0, at, count, MPI_INT, MPI_SUM, w.win);
+            MPI_Get_accumulate(out, count, MPI_INT, old, count, MPI_INT, 0, at, count, MPI_INT, MPI_SUM, w.win);
+            int expected = 3 * out[0];
+            MPI_Compare_and_swap(&time, &expected, &found, MPI_INT, 0, at, w.win), MPI_Win_flush(0, w.win);
+            MPI_Get(in, count, MPI_INT, 0, at, count, MPI_INT, w.win), MPI_Win_flush(0, w.win);
+            EXPECT(found, expected);
+            for (int i = 0; i < count; i++) EXPECT(old[i], 2 * out[i]), EXPECT(in[i], i ? 3 * out[i] : time);
+        }
+        MPI_Win_unlock_all(w.win);
+        MPI_Request end;
+        MPI_Ibarrier(WORLD, &end);
+        for (int turn = 0; !over; turn++) {
+            MPI_Test(&end, &over, MPI_STATUS_IGNORE);
+            if (turn % 2000 == 0) usleep(1);
+        }
+        unmake(&w), free(out), free(old), free(in);
+    }
+}
+
 /* As in a container that forbids cross-memory copy. */
 BARE_CASE(kernel_refuses_to_copy, 3) {
     struct sock_filter rules[] = {

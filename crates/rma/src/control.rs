@@ -15,7 +15,7 @@ pub enum LockKind {
 /// Keeps its content off the cache lines of its neighbours.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+pub struct Apart<T>(pub T);
 
 #[derive(Default)]
 #[repr(C)]
@@ -30,6 +30,8 @@ pub struct Control {
     pub table: [AtomicU64; 2],
     /// The window's context.
     pub window: AtomicU64,
+    /// The place of the owner's hatch, if it has one.
+    pub hatch: AtomicU64,
 }
 
 /// The lock of `MPI_Win_lock`. Writers who find it taken queue by ticket, and readers get in between any two writers.

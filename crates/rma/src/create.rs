@@ -164,6 +164,7 @@ impl Window {
             posted: RefCell::default(),
             fences: Cell::new(0),
             calls_left: Cell::new(0),
+            shyness: Cell::new(0),
             is_shared: Cell::new(flavor == Flavor::Shared),
             whole,
             encoded: Cell::default(),

@@ -5,7 +5,7 @@
 //! | Route | When | Who works |
 //! |---|---|---|
 //! | loads and stores | the target's memory is mapped here | the origin |
-//! | cross-memory copy | it is private memory on this host, and the epoch is passive or the copy is long | the origin |
+//! | cross-memory copy | it is private memory on this host, and the epoch is passive or the copy is long | the origin, or through its `Hatch` a target that is polling |
 //! | messages | otherwise | the target's [`Server`] |
 //!
 //! Invariants:
@@ -23,6 +23,7 @@ mod active;
 mod control;
 mod create;
 mod exposure;
+mod hatch;
 mod link;
 mod order;
 mod passive;

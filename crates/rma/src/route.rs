@@ -3,6 +3,7 @@
 use crate::access::{Site, before_load, note_store};
 use crate::control::Control;
 use crate::exposure::scratch;
+use crate::hatch::{Answer, Hatch};
 use crate::link::{Link, cargo};
 use crate::order::{Cargo, Order, SHORT, Verb};
 use crate::regions;
@@ -10,11 +11,14 @@ use crate::server::Duty;
 use crate::spot::{Spot, WIDEST, lend, pieces, show};
 use crate::window::{Epoch, Flavor, Window, span_within};
 use rampion_base::{Result, ensure, error};
-use rampion_datatype::{Buffer, Operator, Reducer};
-use rampion_engine::Direction;
+use rampion_datatype::{Buffer, Datatype, Operator, Reducer};
+use rampion_engine::{Direction, Neighbour, Place};
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
+
+/// After a target has left an errand lying, so many operations go to the kernel at once.
+const CALLS_WITHOUT_ERRANDS: u8 = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action<'a> {
@@ -25,14 +29,14 @@ pub(crate) enum Action<'a> {
 }
 
 impl<'a> Action<'a> {
-    fn given(self) -> Option<&'a Buffer> {
+    pub(crate) fn given(self) -> Option<&'a Buffer> {
         match self {
             Self::Put(origin) | Self::Accumulate { origin, .. } => Some(origin),
             Self::Get(_) | Self::Swap { .. } => None,
         }
     }
 
-    fn fetched(self) -> Option<&'a Buffer> {
+    pub(crate) fn fetched(self) -> Option<&'a Buffer> {
         match self {
             Self::Put(_) => None,
             Self::Get(result) | Self::Swap { result, .. } => Some(result),
@@ -124,7 +128,35 @@ impl Window {
             regions::check(neighbours, (rank, owner), control, &data, span)?;
         }
         let spot = Spot { data, control, afar: base.is_none().then_some((neighbours, owner)) };
+        if base.is_none() && self.hand_over(action, &spot, owner, datatype, len)? {
+            return Ok(());
+        }
         action.apply(&spot, len).inspect_err(|_| self.engine().check_on(owner))
+    }
+
+    /// Offers an operation on private memory to the memory's owner, and returns whether it has been carried out.
+    fn hand_over(
+        &self,
+        action: Action,
+        spot: &Spot,
+        owner: Neighbour,
+        datatype: &Datatype,
+        len: usize,
+    ) -> Result<bool> {
+        let (neighbours, place) = (self.engine().neighbours(), Place(spot.control.hatch.load(Acquire)));
+        let serve = || self.server.serve_hatch(self.engine());
+        serve();
+        let is_shy = self.shyness.replace(self.shyness.get().saturating_sub(1)) > 0;
+        let Some(start) = spot.data.contiguous().filter(|_| place.is_mapped() && !is_shy) else { return Ok(false) };
+        // SAFETY: the owner's server keeps a `Hatch` there for as long as it has windows.
+        let hatch = unsafe { &*neighbours.map(owner, place, size_of::<Hatch>())?.cast::<Hatch>() };
+        before_load();
+        let answer = hatch.ask(action, (self.team().context(), start.expose_provenance(), len), datatype, serve);
+        if answer == Answer::Absent {
+            self.shyness.set(CALLS_WITHOUT_ERRANDS);
+            neighbours.wake([owner]);
+        }
+        Ok(answer == Answer::Done)
     }
 
     /// Waits until a neighbour's memory may be touched. Returns its mapping, if it has one, and its control words.

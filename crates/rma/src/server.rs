@@ -1,15 +1,17 @@
 //! The one task that takes in batches for all of a process's windows. It runs only while some window needs it.
 
 use crate::exposure::Exposure;
+use crate::hatch::Hatch;
 use crate::order::{Heading, LONGEST_BATCH, SERVER_CONTEXT};
-use crate::spot::lend;
+use crate::spot::{Spot, lend};
 use hashbrown::HashMap;
 use rampion_base::Result;
-use rampion_engine::{ANY, Engine, Envelope, Status, Ticket, until};
-use std::cell::{Cell, RefCell};
+use rampion_engine::{ANY, Block, Engine, Envelope, Status, Ticket, until};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Release;
 use std::task::{Context, Waker};
 
 /// What a window asks of its server.
@@ -30,6 +32,8 @@ pub struct Server {
     /// By context.
     windows: RefCell<HashMap<u64, (Rc<Exposure>, Duty)>>,
     duty: Cell<Duty>,
+    /// Holds nothing where an owner would seldom be on a core when it is asked.
+    hatch: OnceCell<Option<Block>>,
     /// Each change of duty starts a new task, and the old one ends when it sees this move.
     shift: Cell<u64>,
     /// The receive for the next batch, and its memory.
@@ -45,6 +49,13 @@ fn is_finished(work: &mut Work) -> bool {
 impl Server {
     pub(crate) fn admit(self: &Rc<Self>, exposure: &Rc<Exposure>, duty: Duty) -> Result {
         self.windows.borrow_mut().insert(exposure.team.context(), (exposure.clone(), duty));
+        let neighbours = exposure.team.engine().neighbours();
+        let is_useful = neighbours.count() > 1 && !neighbours.crowded();
+        if let Some(hatch) =
+            self.hatch.get_or_init(|| is_useful.then(|| neighbours.allocate(size_of::<Hatch>()).ok())?)
+        {
+            exposure.control().hatch.store(hatch.place().0, Release);
+        }
         self.take_up(exposure.team.engine(), self.duty.get().max(duty))
     }
 
@@ -94,7 +105,18 @@ impl Server {
     }
 
     #[inline]
+    pub(crate) fn serve_hatch(&self, engine: &Engine) {
+        let Some(Some(block)) = self.hatch.get() else { return };
+        // SAFETY: the block is page-aligned and large enough, and zeroes are a valid `Hatch`.
+        let (hatch, windows) = (unsafe { &*block.start().cast::<Hatch>() }, self.windows.borrow());
+        if hatch.serve(|window, data| Spot { data, control: windows[&window].0.control(), afar: None }) {
+            engine.stir();
+        }
+    }
+
+    #[inline]
     fn poll(&self, engine: &Engine) {
+        self.serve_hatch(engine);
         let is_idle = self.posted.borrow().as_ref().is_some_and(|(ticket, _)| !engine.is_done(ticket));
         if is_idle && !self.has_parked() {
             return;
