@@ -73,6 +73,22 @@ CASE(allocated_memory, 1, 2) {
     REFUSED(MPI_Free_mem(&memory), MPI_ERR_BASE);
 }
 
+CASE(small_allocations_stay_apart, 1) {
+    enum { COUNT = 3000 };
+    static unsigned char *all[COUNT];
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < COUNT; i += 1 + round) {
+            if (round) MPI_Free_mem(all[i]);
+            MPI_Alloc_mem(i * 37 % 4200, MPI_INFO_NULL, all + i), memset(all[i], i % 251, i * 37 % 4200);
+        }
+        for (int i = 0; i < COUNT; i++)
+            for (int at = 0; at < i * 37 % 4200; at++) EXPECT(all[i][at], i % 251);
+    }
+    for (int i = 0; i < COUNT; i++) MPI_Free_mem(all[i]);
+    return_errors();
+    REFUSED(MPI_Free_mem(all[1]), MPI_ERR_BASE);
+}
+
 static int the_key, failure;
 static intptr_t deleted;
 

@@ -21,7 +21,7 @@ static struct window make(int kind, int count) {
     struct window w = {.kind = kind};
     MPI_Aint size = count * sizeof(int), start = 0;
     if (kind == ALLOCATED) MPI_Win_allocate(size, 1, MPI_INFO_NULL, WORLD, &w.ints, &w.win);
-    else if (kind == ALLOC_MEM) MPI_Alloc_mem(size + 4096, MPI_INFO_NULL, &w.ints);
+    else if (kind == ALLOC_MEM) MPI_Alloc_mem(size, MPI_INFO_NULL, &w.ints);
     else w.ints = malloc(size + 1);
     if (kind == PRIVATE || kind == ALLOC_MEM) MPI_Win_create(w.ints, size, 1, MPI_INFO_NULL, WORLD, &w.win);
     if (kind == DYNAMIC) {
