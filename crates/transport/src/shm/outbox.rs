@@ -18,13 +18,17 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 const CHUNK_BYTES: usize = 32 << 10;
+/// Up to so many ranks with cores of their own, the pool can afford chunks twice as long, and each copy starts up less.
+const FEW_RANKS: usize = 32;
 /// After a piece up to this long, the lines for later ones are taken over early.
 const PREFETCHED_BYTES: usize = 512;
 /// Beyond the reach of the receiver's own prefetcher, which would take them back.
 const PREFETCH_AHEAD: usize = 4096;
 const CHUNKS_PER_LANE: usize = 8;
-/// A freed chunk rests behind this many others, by when it has left its reader's cache and is cheaper to write.
-const RESTING_CHUNKS: usize = 24;
+/// A freed chunk rests behind this much, by when it has left its reader's cache and is cheaper to write.
+const RESTING_BYTES: usize = 768 << 10;
+/// A lane of short frames takes back what has been consumed once it holds this much.
+const SHORT_LANE_BYTES: usize = 256 << 10;
 
 struct Chunk {
     start: usize,
@@ -48,6 +52,7 @@ struct Outlet {
 pub struct Outbox {
     me: usize,
     crowded: bool,
+    chunk_bytes: usize,
     pool: Mapped<Pool>,
     outlets: Box<[Outlet]>,
     /// Oldest first.
@@ -90,7 +95,8 @@ impl Outbox {
             distance: Distance::default(),
         };
         let outlets = (0..segment.ranks()).map(outlet).collect();
-        Self { me, crowded, pool: segment.pool(me), outlets, freed_chunks: VecDeque::new(), untouched: 0 }
+        let chunk_bytes = if crowded || segment.ranks() > FEW_RANKS { CHUNK_BYTES } else { 2 * CHUNK_BYTES };
+        Self { me, crowded, chunk_bytes, pool: segment.pool(me), outlets, freed_chunks: VecDeque::new(), untouched: 0 }
     }
 
     #[inline(always)]
@@ -113,7 +119,7 @@ impl Outbox {
         while at.0 <= frame_length {
             let (header, sent) = (Some(header).filter(|_| at.0 == 0), at.0.saturating_sub(1));
             let mut len = stride.min(frame_length - sent);
-            let has_room = self.outlets[to].room.len() >= len || self.take_chunk(to);
+            let has_room = self.outlets[to].room.len() >= len || self.take_chunk(to, frame_length);
             let outlet = &mut self.outlets[to];
             let Some(body) = outlet.producer.vacancy(&outlet.lane.ring) else { return Sent::Retry };
             let first_word = if has_room {
@@ -150,24 +156,26 @@ impl Outbox {
             ..=16384 => 8192,
             ..=262144 if payload.contiguous().is_none() => 8192,
             ..=65536 => 16384,
+            524288.. if payload.contiguous().is_some() => self.chunk_bytes,
             _ => CHUNK_BYTES,
         }
     }
 
     /// Returns whether there was a chunk to be had.
     #[inline(never)]
-    fn take_chunk(&mut self, to: usize) -> bool {
+    fn take_chunk(&mut self, to: usize, frame_length: usize) -> bool {
         // Asking what has been consumed is a cache miss, but ranks that take turns on a core gain more by early reuse.
-        if self.crowded || self.outlets[to].chunks.len() == CHUNKS_PER_LANE {
+        let (held, size) = (self.outlets[to].chunks.len(), self.chunk_bytes);
+        if self.crowded || held == CHUNKS_PER_LANE || (frame_length <= size && held * size >= SHORT_LANE_BYTES) {
             self.is_far(to);
             self.reclaim(to);
         }
-        let resting = if self.crowded || copy_claims_lines() { 0 } else { RESTING_CHUNKS };
+        let resting = if self.crowded || copy_claims_lines() { 0 } else { RESTING_BYTES / size };
         let start = if self.outlets[to].chunks.len() == CHUNKS_PER_LANE {
             None
         } else if self.untouched < POOL_BYTES && self.freed_chunks.len() <= resting {
-            self.untouched += CHUNK_BYTES;
-            Some(self.untouched - CHUNK_BYTES)
+            self.untouched += size;
+            Some(self.untouched - size)
         } else {
             if self.freed_chunks.is_empty() {
                 (0..self.outlets.len()).for_each(|other| self.reclaim(other));
@@ -177,14 +185,14 @@ impl Outbox {
         let (Some(start), outlet) = (start, &mut self.outlets[to]) else { return false };
         outlet.seal_chunk();
         outlet.chunks.push_back(Chunk { start, busy_until: 0 });
-        outlet.room = start..start + CHUNK_BYTES;
+        outlet.room = start..start + size;
         true
     }
 
     /// Whether a payload is likely to go whole, with no help from the receiver.
     pub fn has_room(&mut self, to: usize, len: usize) -> bool {
         self.reclaim(to);
-        len <= (CHUNKS_PER_LANE - self.outlets[to].chunks.len()) * CHUNK_BYTES
+        len <= (CHUNKS_PER_LANE - self.outlets[to].chunks.len()) * self.chunk_bytes
     }
 
     /// A frame has come that the program is likely to answer. The lines for the answer can be on their way meanwhile.
