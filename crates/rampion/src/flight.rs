@@ -101,7 +101,7 @@ impl<C: ?Sized> Flight<C> {
     }
 
     /// Whether the operation is over. Makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn has_landed(&self, held: &Held) -> bool {
         // A thread that is cancelling the operation may have let go of the lock.
         let Ok(mut running) = self.running.try_borrow_mut() else { return false };
@@ -119,16 +119,19 @@ impl<C: ?Sized> Flight<C> {
     }
 
     /// The engine, while the operation is not over.
-    #[inline]
+    #[inline(always)]
     pub fn pending_on(&self, held: &Held) -> Option<&'static Engine> {
         if self.has_landed(held) { None } else { Some(backend::engine(held)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, held: &Held) {
         if let Some(engine) = self.pending_on(held) {
             engine.flush();
-            engine.wait_until(|| self.has_landed(held));
+            engine.wait_until(
+                #[inline(always)]
+                || self.has_landed(held),
+            );
         }
     }
 

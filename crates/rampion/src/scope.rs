@@ -154,14 +154,14 @@ fn await_all(flights: &[Tether<'_>], should_cancel: bool) -> Result {
     flights.iter().find_map(|flight| unseen_error(flight, &held)).map_or(Ok(()), Err)
 }
 
-#[inline]
+#[inline(always)]
 fn unseen_error(flight: &AnyFlight<'_>, held: &Held) -> Option<Error> {
     let log = flight.log(held);
     log.outcome.as_ref().err().filter(|_| !log.is_collected).cloned()
 }
 
 /// Whether a scope has no more need of a flight.
-#[inline]
+#[inline(always)]
 fn is_spent(flight: &AnyFlight<'_>, held: &Held) -> bool {
     flight.has_landed(held) && unseen_error(flight, held).is_none()
 }

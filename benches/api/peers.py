@@ -1,0 +1,1 @@
+../scorecard/peers.py
