@@ -64,8 +64,8 @@ class Effort:
         return self.sample_seconds / 3
 
 
-FULL = Effort(minutes=29, sample_seconds=0.007, job_seconds=30, factor=2, cases_per_job=60, last_priority=9)
-QUICK = Effort(minutes=5, sample_seconds=0.004, job_seconds=12, factor=64, cases_per_job=60, last_priority=1)
+FULL = Effort(minutes=29, sample_seconds=0.0025, job_seconds=15, factor=2, cases_per_job=60, last_priority=9)
+QUICK = Effort(minutes=5, sample_seconds=0.0025, job_seconds=12, factor=64, cases_per_job=60, last_priority=1)
 SMOKE = Effort(minutes=5, sample_seconds=0, job_seconds=30, factor=1 << 12, cases_per_job=60, last_priority=9)
 
 

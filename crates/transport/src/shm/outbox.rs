@@ -155,7 +155,7 @@ impl Outbox {
             ..=32768 if !far => 4096,
             ..=16384 => 8192,
             ..=262144 if payload.contiguous().is_none() => 8192,
-            ..=65536 => 16384,
+            16385..=65536 => 16384,
             524288.. if payload.contiguous().is_some() => self.chunk_bytes,
             _ => CHUNK_BYTES,
         }
