@@ -1,8 +1,10 @@
-//! What every layer shares: errors and settings.
+//! What every layer shares: errors, settings and working space.
 
 mod error;
+mod recycled;
 pub mod settings;
 mod unspilled;
 
 pub use error::{Error, ErrorClass, OrFail, Result};
+pub use recycled::Recycled;
 pub use unspilled::Unspilled;

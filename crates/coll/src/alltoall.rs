@@ -3,7 +3,7 @@
 use crate::blocks::Blocks;
 use crate::call::{Call, WINDOW, leg};
 use crate::memory::Pooled;
-use crate::select::{ALLTOALL, Algorithm, on_one_host};
+use crate::select::{ALLTOALL, Algorithm};
 use crate::tree::distances;
 use rampion_base::Result;
 
@@ -17,7 +17,7 @@ impl Call {
             return Box::pin(self.inter_alltoall(send, receive)).await;
         }
         if let Some(len) = receive.even_len()
-            && let Some(board) = self.board(on_one_host::BLOCKS, receive.total()).await?
+            && let Some(board) = self.board(self.team.blocks_table(), receive.total()).await?
         {
             self.check_own(send.unwrap_or(receive).offset(1), len)?;
             return board.alltoall(send, receive).await;

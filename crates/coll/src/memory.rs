@@ -1,10 +1,10 @@
 //! Packed bytes: views of them, and scratch memory to hold them.
 
-use rampion_base::{Result, error};
+use rampion_base::{Recycled, Result};
 use rampion_datatype::{Buffer, Reducer};
-use std::cell::{RefCell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
 
@@ -117,64 +117,24 @@ impl<'a> Span<'a> {
     }
 }
 
-type Line = MaybeUninit<CacheLine>;
-
-#[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
-
-/// A thread keeps its largest few allocations, so that a repeated collective takes no page faults.
-const KEPT_ALLOCATIONS: usize = 8;
-const KEPT_BYTES: usize = 128 << 20;
-
-thread_local! {
-    /// Smallest first. Only the capacities matter.
-    static POOL: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Memory that goes back to the pool.
+/// Working space on the heap.
 pub struct Pooled {
     start: *mut u8,
     len: usize,
-    lines: Vec<Line>,
+    _memory: Recycled,
 }
 
 impl Pooled {
     #[inline(never)]
     pub fn new(len: usize) -> Result<Self> {
-        let wanted = len.div_ceil(size_of::<Line>());
-        let kept = POOL.try_with(|pool| {
-            let mut pool = pool.borrow_mut();
-            pool.iter().position(|lines| lines.capacity() >= wanted).map(|fit| pool.remove(fit))
-        });
-        let mut lines = kept.ok().flatten().unwrap_or_default();
-        lines.try_reserve_exact(wanted).map_err(|_| error!(NoMem, "no memory for {len} bytes of working space"))?;
-        Ok(Self { start: lines.as_mut_ptr().cast(), len, lines })
+        let mut memory = Recycled::new(len)?;
+        Ok(Self { start: memory.as_mut_ptr(), len, _memory: memory })
     }
 
     #[inline]
     pub fn span(&self) -> Span<'_> {
-        // SAFETY: `lines` has room for `len` bytes at `start`, and never grows.
+        // SAFETY: the memory has `len` bytes at `start`, and is reached in no other way.
         unsafe { Span::new(self.start, self.len) }
-    }
-}
-
-impl Drop for Pooled {
-    #[inline(never)]
-    fn drop(&mut self) {
-        let bytes = |lines: &Vec<Line>| lines.capacity() * size_of::<Line>();
-        let lines = mem::take(&mut self.lines);
-        if !(1..=KEPT_BYTES).contains(&bytes(&lines)) {
-            return;
-        }
-        // An exit handler may run a collective after the thread's pool has gone.
-        _ = POOL.try_with(|pool| {
-            let mut pool = pool.borrow_mut();
-            let place = pool.partition_point(|kept| kept.capacity() < lines.capacity());
-            pool.insert(place, lines);
-            while pool.len() > KEPT_ALLOCATIONS || pool.iter().map(bytes).sum::<usize>() > KEPT_BYTES {
-                pool.remove(0);
-            }
-        });
     }
 }
 

@@ -81,6 +81,11 @@ pub mod on_one_host {
 
     pub const BLOCKS: &[Row] = &[     Row(ANY,   1024 * KIB, 32 * KIB,  Board),
                                       Row(ANY,   ANY,        ANY,       Messages)];
+
+    /// Every few rounds would cost each rank another turn on its core.
+    pub const CROWDED_BLOCKS: &[Row] = &[
+                                      Row(ANY,   128 * KIB,  32 * KIB,  Board),
+                                      Row(ANY,   ANY,        ANY,       Messages)];
 }
 
 impl Call {
@@ -91,6 +96,12 @@ impl Call {
 }
 
 impl Team {
+    /// The table for a gather, a scatter or an all-to-all on one host.
+    #[inline(always)]
+    pub(crate) fn blocks_table(&self) -> &'static [Row] {
+        if self.engine().neighbours().crowded() { on_one_host::CROWDED_BLOCKS } else { on_one_host::BLOCKS }
+    }
+
     /// Every rank must pass the same `bytes` and `suits`. A table's last row suits every call.
     #[inline(always)]
     pub(crate) fn select(&self, table: &[Row], bytes: usize, suits: impl Fn(Algorithm) -> bool) -> Algorithm {

@@ -42,7 +42,12 @@ pub enum Copy {
 impl Exchange {
     /// Where a receiver can copy `data` from, if that is the quickest way.
     pub fn lend(&self, neighbours: &Neighbours, to: Peer, data: &Buffer) -> Option<Place> {
-        let shortest = if self.posted.is_empty() { SHORTEST } else { SHORTEST_IF_MUTUAL };
+        let shortest = match self.posted.is_empty() {
+            // Waiting for the receiver's answer would cost a turn on the core, which is more than a copy does.
+            _ if neighbours.crowded() => SHORTEST_BY_KERNEL,
+            true => SHORTEST,
+            false => SHORTEST_IF_MUTUAL,
+        };
         let start = data.contiguous().filter(|_| data.len() >= shortest && neighbours.find(to).is_some())?;
         Some(neighbours.place(start, data.len())).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
     }

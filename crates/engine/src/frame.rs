@@ -18,7 +18,7 @@ use rampion_transport::{Handle, Header, Place};
 pub const EAGER_LIMIT: usize = 64 << 10;
 
 /// One up to this long that cannot be read directly goes unasked while there is credit and room, to save a round trip.
-pub const UNASKED_LIMIT: usize = 256 << 10;
+pub const UNASKED_LIMIT: usize = 1 << 20;
 
 /// How many bytes a sender may leave unreceived at one peer without asking.
 pub const CREDIT: usize = 2 << 20;

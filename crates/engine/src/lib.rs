@@ -79,7 +79,7 @@ impl Engine {
         Self {
             me: transports.me(),
             neighbours: transports.neighbours().clone(),
-            pace: pace::Pace::new(transports.neighbours()),
+            pace: pace::Pace::new(&transports),
             state: RefCell::new(State { transports, exchange: Exchange::default() }),
             tasks: RefCell::default(),
             stirred: Cell::new(false),

@@ -1,7 +1,7 @@
 //! Sends, receives and tasks that have not been collected yet.
 
 use crate::envelope::Status;
-use rampion_base::Error;
+use rampion_base::{Error, Recycled};
 use rampion_datatype::Buffer;
 use rampion_transport::Peer;
 use std::mem::MaybeUninit;
@@ -58,15 +58,29 @@ pub struct Operation {
     /// The sender to tell when this receive is done.
     pub receipt: Option<(Peer, u32)>,
     /// What `buffer` points to, when that is not the program's memory.
-    storage: Option<Box<[MaybeUninit<u8>]>>,
+    storage: Option<Storage>,
 }
+
+const _: () = assert!(size_of::<Operation>() == 128);
+
+enum Storage {
+    Short(Box<[MaybeUninit<u8>]>),
+    Long(Recycled),
+}
+
+const SHORTEST_RECYCLED: usize = 16 << 10;
 
 impl Operation {
     /// Gives the operation a buffer of its own, and returns the one that it had.
     pub fn own_storage(&mut self, len: usize) -> Buffer {
-        let start = self.storage.insert(Box::new_uninit_slice(len)).as_mut_ptr();
+        let long = (len >= SHORTEST_RECYCLED).then(|| Recycled::new(len).ok()).flatten();
+        let start =
+            match self.storage.insert(long.map_or_else(|| Storage::Short(Box::new_uninit_slice(len)), Storage::Long)) {
+                Storage::Short(bytes) => bytes.as_mut_ptr().cast(),
+                Storage::Long(bytes) => bytes.as_mut_ptr(),
+            };
         // SAFETY: the storage lives, unmoved, as long as the operation whose buffer this is.
-        std::mem::replace(&mut self.buffer, unsafe { Buffer::from_bytes(start.cast(), len) })
+        std::mem::replace(&mut self.buffer, unsafe { Buffer::from_bytes(start, len) })
     }
 
     /// Marks it done, and returns whether anything follows from that.

@@ -1,6 +1,6 @@
 //! How long a wait polls and yields before it sleeps.
 
-use rampion_transport::Neighbours;
+use rampion_transport::Transports;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
@@ -28,9 +28,10 @@ impl Pace {
     const SHORTEST_SHUNNING: Duration = Duration::from_millis(50);
     const LONGEST_SHUNNING: Duration = Duration::from_secs(3);
 
-    pub fn new(neighbours: &Neighbours) -> Self {
+    pub fn new(transports: &Transports) -> Self {
+        let neighbours = transports.neighbours();
         // Among many ranks that take turns, a long yield is normal, and waking sleepers would cost far more.
-        let turns = if neighbours.crowded() { neighbours.count() as u32 } else { 0 };
+        let turns = if neighbours.crowded() { transports.ranks_here() } else { 0 };
         let patience = TIME_BEFORE_SLEEPING.max(TIME_PER_TURN * turns);
         Self::with(if neighbours.crowded() { 0 } else { POLLS_BEFORE_YIELDING }, patience)
     }

@@ -6,7 +6,7 @@ use crate::regions::{self, Regions};
 use crate::spot::{self, Spot, WIDEST, lend, pieces, show};
 use crate::window::{Flavor, span_within};
 use hashbrown::HashMap;
-use rampion_base::{Error, Result, ensure, error};
+use rampion_base::{Error, Recycled, Result, ensure, error};
 use rampion_coll::Team;
 use rampion_datatype::{Buffer, Datatype, Operator, Predefined};
 use rampion_engine::{Block, Direction, until};
@@ -49,13 +49,6 @@ impl Tally {
             self.fault.borrow_mut().get_or_insert(Error::new(error.class(), message));
         }
     }
-}
-
-pub fn scratch(len: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(len).map_err(|_| error!(NoMem, "no room to stage {len} bytes of a one-sided call"))?;
-    bytes.resize(len, 0);
-    Ok(bytes)
 }
 
 impl Exposure {
@@ -160,9 +153,9 @@ impl Exposure {
     }
 
     /// Takes the cargo off its channel even if there is no room for it.
-    async fn receive_bytes(&self, origin: usize, len: usize) -> Result<Vec<u8>> {
-        let mut bytes = scratch(len);
-        // SAFETY: the vector outlives the receive.
+    async fn receive_bytes(&self, origin: usize, len: usize) -> Result<Recycled> {
+        let mut bytes = Recycled::new(len);
+        // SAFETY: the bytes outlive the receive.
         let received = self.receive(origin, bytes.as_mut().map_or(Buffer::EMPTY, |it| unsafe { lend(it) })).await;
         bytes.and_then(|bytes| received.map(|()| bytes))
     }
@@ -234,11 +227,11 @@ impl Exposure {
         (operator, unit): (u8, u8),
         fetches: bool,
         data: Cargo<'_>,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Recycled> {
         let mut work = found.and_then(|(spot, datatype)| {
             let operator =
                 Operator::ALL.get(usize::from(operator)).ok_or_else(|| error!(Op, "an unknown operation"))?;
-            let old = scratch(if fetches { spot.data.len() } else { 0 })?;
+            let old = Recycled::new(if fetches { spot.data.len() } else { 0 })?;
             Ok((spot, spot::reducer(*operator, &datatype)?, old))
         });
         let mut apply = |start: usize, bytes: Result<&[u8]>, is_last: bool| {

@@ -2,7 +2,6 @@
 
 use crate::access::{Site, before_load, note_store};
 use crate::control::Control;
-use crate::exposure::scratch;
 use crate::hatch::{Answer, Hatch};
 use crate::link::{Link, cargo};
 use crate::order::{Cargo, Order, SHORT, Verb};
@@ -256,4 +255,11 @@ impl Window {
         link.confirm(self.fences.get());
         link.receipt().wait()
     }
+}
+
+fn scratch(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len).map_err(|_| error!(NoMem, "no room to stage {len} bytes of a one-sided call"))?;
+    bytes.resize(len, 0);
+    Ok(bytes)
 }

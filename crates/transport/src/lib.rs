@@ -57,11 +57,13 @@ pub struct Transports {
     networks: Networks,
     /// Absent if shared memory joins no two ranks.
     hosts: Option<HostMap>,
+    ranks_here: u32,
 }
 
 impl Transports {
     fn new(me: Peer, shm: Shm, networks: Vec<Network>) -> Self {
-        Self { me, shm, shared_bytes: 0, networks: Networks::new(networks, Vec::new()), hosts: None }
+        let ranks_here = shm.neighbours().count() as u32;
+        Self { me, shm, shared_bytes: 0, networks: Networks::new(networks, Vec::new()), hosts: None, ranks_here }
     }
 
     /// Records that shared memory joins the ranks of each of these hosts.
@@ -82,6 +84,11 @@ impl Transports {
 
     pub fn me(&self) -> Peer {
         self.me
+    }
+
+    /// How many of the job's ranks are on this host, whether or not they share memory.
+    pub fn ranks_here(&self) -> u32 {
+        self.ranks_here
     }
 
     /// The ranks that shared memory serves, this one among them.

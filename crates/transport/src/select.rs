@@ -100,8 +100,9 @@ impl Transports {
         };
         let ranks = (0..hosts.size()).map(|rank| braided[offers.party_of(Peer(rank))]);
         let braided = if braided.contains(&true) { ranks.collect() } else { Vec::new() };
-        let transports =
-            Self { networks: Networks::new(networks, routes).braided(braided), ..Self::new(me, shm, Vec::new()) };
+        let networks = Networks::new(networks, routes).braided(braided);
+        let ranks_here = hosts.ranks_on(hosts.host_of(me.0));
+        let transports = Self { networks, ranks_here, ..Self::new(me, shm, Vec::new()) };
         Ok(if parties.iter().all(shares) { transports.sharing(hosts) } else { transports })
     }
 }

@@ -63,14 +63,14 @@ impl Team {
     #[inline(always)]
     pub fn brief_gather(&self, stamp: Stamp, send: Option<&Buffer>, receive: &Blocks, root: Root) -> Option<Result> {
         let (root, len) = self.block_length(send, receive, root)?;
-        let turn = self.brief(stamp, on_one_host::BLOCKS, len.saturating_mul(self.size()))?;
+        let turn = self.brief(stamp, self.blocks_table(), len.saturating_mul(self.size()))?;
         Some(at_once(|| turn.board.gather(send, receive, len, root)))
     }
 
     #[inline(always)]
     pub fn brief_scatter(&self, stamp: Stamp, send: &Blocks, receive: Option<&Buffer>, root: Root) -> Option<Result> {
         let (root, len) = self.block_length(receive, send, root)?;
-        let turn = self.brief(stamp, on_one_host::BLOCKS, len.saturating_mul(self.size()))?;
+        let turn = self.brief(stamp, self.blocks_table(), len.saturating_mul(self.size()))?;
         Some(at_once(|| turn.board.scatter(send, receive, len, root)))
     }
 
@@ -88,7 +88,7 @@ impl Team {
         if send.even_len()? != receive.even_len()? {
             return None;
         }
-        let turn = self.brief(stamp, on_one_host::BLOCKS, receive.total())?;
+        let turn = self.brief(stamp, self.blocks_table(), receive.total())?;
         Some(at_once(|| turn.board.alltoall(Some(send), receive)))
     }
 }

@@ -101,7 +101,7 @@ impl Call {
     /// For a gather or a scatter. Empty blocks go as messages, so that a wrong count is noticed.
     #[inline(always)]
     pub(crate) async fn board_for_blocks(&self, len: usize) -> Result<Option<&Board>> {
-        if len > 0 { self.board(on_one_host::BLOCKS, len.saturating_mul(self.size())).await } else { Ok(None) }
+        if len > 0 { self.board(self.team.blocks_table(), len.saturating_mul(self.size())).await } else { Ok(None) }
     }
 
     /// This call keeps its place in the line, while twins that have none send the messages.

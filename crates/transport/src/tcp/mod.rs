@@ -41,8 +41,8 @@ const WARM_LINKS: usize = 32;
 const STREAK: u32 = 8;
 /// How long the other sockets may then go unheard,
 const SWEEP_INTERVAL: Duration = Duration::from_micros(100);
-/// and how long if some of them are connections and the favourites are silent.
-const IDLE_SWEEP_INTERVAL: Duration = Duration::from_micros(8);
+/// and how long if some of them are connections.
+const SHORT_SWEEP_INTERVAL: Duration = Duration::from_micros(8);
 
 #[derive(Default)]
 struct Links {
@@ -231,16 +231,15 @@ impl Tcp {
     pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         let full = |links: &mut Links, peer: Option<Peer>| peer.is_some_and(|peer| links.to(peer).full);
         let calm = self.meetings.is_empty() && (self.streak >= STREAK || (1..=2).contains(&self.links.open));
-        let unswept = now - self.last_sweep;
-        if thorough || !calm || unswept > SWEEP_INTERVAL || self.favourites.iter().any(|&it| full(&mut self.links, it))
-        {
+        let is_due = now - self.last_sweep > if self.links.open > 2 { SHORT_SWEEP_INTERVAL } else { SWEEP_INTERVAL };
+        if thorough || !calm || is_due || self.favourites.iter().any(|&it| full(&mut self.links, it)) {
             return self.sweep(sink, now);
         }
         let mut delivered = false;
         for peer in self.favourites.into_iter().flatten() {
             delivered |= self.receive(peer, sink);
         }
-        delivered || (self.links.open > 2 && unswept > IDLE_SWEEP_INTERVAL && self.sweep(sink, now))
+        delivered
     }
 
     fn sweep(&mut self, sink: &mut impl Sink, now: Instant) -> bool {
