@@ -64,6 +64,7 @@ impl Process {
     }
 
     fn join() -> Result<&'static Self> {
+        rampion_os::memory::keep_message_buffers_warm();
         let mut job = Job::join()?;
         let transports = Transports::open(&mut job).unwrap_or_else(|error| job.abort(1, &error.to_string()));
         let process = &*Box::leak(Box::new(Self {

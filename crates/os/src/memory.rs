@@ -71,6 +71,12 @@ pub fn page_size() -> usize {
     rustix::param::page_size()
 }
 
+/// Until a process frees a long block, glibc returns all but 128 KiB of free heap to the system at once. A program that
+/// allocates a buffer for each message, as mpi4py does, would fault each one in anew. The user's `MALLOC_` settings win.
+pub fn keep_message_buffers_warm() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(1 << 20)));
+}
+
 macro_rules! prefetch_with {
     ($address:ident, $x86:literal, $arm:literal) => {
         #[cfg(target_arch = "x86_64")]
