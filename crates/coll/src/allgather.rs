@@ -3,7 +3,7 @@
 use crate::blocks::Blocks;
 use crate::call::{Call, Exchange, leg};
 use crate::memory::{Pooled, Span};
-use crate::select::{ALLGATHER, Algorithm, on_one_host};
+use crate::select::{ALLGATHER, Algorithm};
 use crate::tree::distances;
 use bytemuck::Pod;
 use rampion_base::Result;
@@ -15,7 +15,7 @@ impl Call {
         match self.phases.take() {
             Some(phases) if self.is_inter() => Box::pin(self.inter_allgather(*phases, send, receive)).await,
             Some(phases) => Box::pin(self.tiered_allgather(*phases, send, receive)).await,
-            None => match self.board(on_one_host::ALWAYS, receive.total()).await? {
+            None => match self.board(true).await? {
                 Some(board) => {
                     let own = receive.block(self.rank()).len();
                     self.check_own(send.map_or(own, Buffer::len), own)?;

@@ -17,7 +17,7 @@ impl Call {
             return Box::pin(self.inter_alltoall(send, receive)).await;
         }
         if let Some(len) = receive.even_len()
-            && let Some(board) = self.board(self.team.blocks_table(), receive.total()).await?
+            && let Some(board) = self.board(self.team.blocks_suit_board(receive.total())).await?
         {
             self.check_own(send.unwrap_or(receive).offset(1), len)?;
             return board.alltoall(send, receive).await;

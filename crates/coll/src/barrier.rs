@@ -1,7 +1,6 @@
 //! No rank leaves until all have come.
 
 use crate::call::Call;
-use crate::select::on_one_host;
 use crate::tree::distances;
 use rampion_base::Result;
 use rampion_datatype::Buffer;
@@ -11,7 +10,7 @@ impl Call {
         match self.phases.take() {
             Some(phases) if self.is_inter() => Box::pin(self.inter_barrier(*phases)).await,
             Some(phases) => Box::pin(self.tiered_barrier(*phases)).await,
-            None => match self.board(on_one_host::ALWAYS, 0).await? {
+            None => match self.board(true).await? {
                 Some(board) => board.barrier().await,
                 None => self.barrier_by_dissemination().await,
             },

@@ -3,7 +3,7 @@
 use crate::allgather::Circle;
 use crate::call::{Call, Root};
 use crate::memory::{Staged, even_cuts};
-use crate::select::{Algorithm, BCAST, on_one_host};
+use crate::select::{Algorithm, BCAST};
 use crate::tree::Tree;
 use bytemuck::Pod;
 use rampion_base::Result;
@@ -17,7 +17,7 @@ impl Call {
         match self.phases.take() {
             Some(phases) if self.is_inter() => Box::pin(self.inter_bcast(*phases, data, root)).await,
             Some(phases) => Box::pin(self.tiered_bcast(*phases, data, root.rank()?)).await,
-            None => match self.board(on_one_host::BCAST, data.len()).await? {
+            None => match self.board(self.team.bcast_suits_board(data.len())).await? {
                 Some(board) => board.bcast(data, root.rank()?).await,
                 None => self.bcast_by_messages(data, root.rank()?).await,
             },

@@ -68,13 +68,11 @@ mod tables {
 }
 pub use tables::*;
 
-/// Whether a busy team on one host uses its board. Long blocks go as messages, which are copied once and not twice.
+/// A busy team on one host uses its board, except that long blocks go as messages, which may be copied only once.
 #[rustfmt::skip]
 pub mod on_one_host {
     use super::*;
     //                                    ranks  bytes       share
-    pub const ALWAYS: &[Row] = &[     Row(ANY,   ANY,        ANY,       Board)];
-
     pub const BCAST: &[Row] = &[      Row(2,     64 * KIB,   ANY,       Board),
                                       Row(2,     ANY,        ANY,       Messages),
                                       Row(ANY,   ANY,        ANY,       Board)];
@@ -96,10 +94,18 @@ impl Call {
 }
 
 impl Team {
-    /// The table for a gather, a scatter or an all-to-all on one host.
     #[inline(always)]
-    pub(crate) fn blocks_table(&self) -> &'static [Row] {
-        if self.engine().neighbours().crowded() { on_one_host::CROWDED_BLOCKS } else { on_one_host::BLOCKS }
+    pub(crate) fn bcast_suits_board(&self, bytes: usize) -> bool {
+        self.select(on_one_host::BCAST, bytes, |_| true) == Board
+    }
+
+    /// For a gather, a scatter or an all-to-all.
+    #[inline(always)]
+    pub(crate) fn blocks_suit_board(&self, bytes: usize) -> bool {
+        match self.engine().neighbours().crowded() {
+            true => self.select(on_one_host::CROWDED_BLOCKS, bytes, |_| true) == Board,
+            false => self.select(on_one_host::BLOCKS, bytes, |_| true) == Board,
+        }
     }
 
     /// Every rank must pass the same `bytes` and `suits`. A table's last row suits every call.

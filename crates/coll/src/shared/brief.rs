@@ -7,7 +7,6 @@
 use super::board::{Board, Signature};
 use super::reduce::fold;
 use crate::memory::Span;
-use crate::select::{Algorithm, Row, on_one_host};
 use crate::{Blocks, Root, Stamp, Team};
 use rampion_base::Result;
 use rampion_datatype::{Buffer, Reducer};
@@ -15,12 +14,11 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 impl Team {
-    /// Takes the next call, if the board is free and `table` sends `bytes` there.
+    /// Takes the next call, if the board is free and the call `suits` it.
     #[inline(always)]
-    fn brief(&self, stamp: Stamp, table: &[Row], bytes: usize) -> Option<Turn<'_>> {
+    fn brief(&self, stamp: Stamp, suits: bool) -> Option<Turn<'_>> {
         let board = self.line.board.get()?.as_deref()?;
-        let is_wanted = bytes > 0 && self.select(table, bytes, |_| true) == Algorithm::Board;
-        if !(is_wanted && self.line.is_past(self.calls_taken())) {
+        if !(suits && self.line.is_past(self.calls_taken())) {
             return None;
         }
         board.stamp.set(stamp);
@@ -30,13 +28,13 @@ impl Team {
 
     #[inline(always)]
     pub fn brief_barrier(&self, stamp: Stamp) -> Option<Result> {
-        let turn = self.brief(stamp, on_one_host::ALWAYS, 1)?;
+        let turn = self.brief(stamp, true)?;
         Some(at_once(|| turn.board.barrier()))
     }
 
     #[inline(always)]
     pub fn brief_bcast(&self, stamp: Stamp, data: &Buffer, root: usize) -> Option<Result> {
-        let turn = self.brief(stamp, on_one_host::BCAST, data.len())?;
+        let turn = self.brief(stamp, !data.is_empty() && self.bcast_suits_board(data.len()))?;
         Some(at_once(|| turn.board.bcast(data, root)))
     }
 
@@ -56,21 +54,21 @@ impl Team {
         if !(suits && Board::can_reduce(self.size(), reducer)) || (gets_result && input.len() != output.len()) {
             return None;
         }
-        let turn = self.brief(stamp, on_one_host::ALWAYS, input.len())?;
+        let turn = self.brief(stamp, !input.is_empty())?;
         Some(turn.board.reduce_at_once(input, gets_result.then_some(output), reducer, root))
     }
 
     #[inline(always)]
     pub fn brief_gather(&self, stamp: Stamp, send: Option<&Buffer>, receive: &Blocks, root: Root) -> Option<Result> {
         let (root, len) = self.block_length(send, receive, root)?;
-        let turn = self.brief(stamp, self.blocks_table(), len.saturating_mul(self.size()))?;
+        let turn = self.brief(stamp, len > 0 && self.blocks_suit_board(len.saturating_mul(self.size())))?;
         Some(at_once(|| turn.board.gather(send, receive, len, root)))
     }
 
     #[inline(always)]
     pub fn brief_scatter(&self, stamp: Stamp, send: &Blocks, receive: Option<&Buffer>, root: Root) -> Option<Result> {
         let (root, len) = self.block_length(receive, send, root)?;
-        let turn = self.brief(stamp, self.blocks_table(), len.saturating_mul(self.size()))?;
+        let turn = self.brief(stamp, len > 0 && self.blocks_suit_board(len.saturating_mul(self.size())))?;
         Some(at_once(|| turn.board.scatter(send, receive, len, root)))
     }
 
@@ -79,7 +77,7 @@ impl Team {
         if self.remote().is_some() || send.is_some_and(|send| send.len() != receive.block(self.rank()).len()) {
             return None;
         }
-        let turn = self.brief(stamp, on_one_host::ALWAYS, receive.total())?;
+        let turn = self.brief(stamp, receive.total() > 0)?;
         Some(at_once(|| turn.board.allgather(send, receive)))
     }
 
@@ -88,7 +86,7 @@ impl Team {
         if send.even_len()? != receive.even_len()? {
             return None;
         }
-        let turn = self.brief(stamp, self.blocks_table(), receive.total())?;
+        let turn = self.brief(stamp, receive.total() > 0 && self.blocks_suit_board(receive.total()))?;
         Some(at_once(|| turn.board.alltoall(Some(send), receive)))
     }
 }

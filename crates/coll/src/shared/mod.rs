@@ -15,7 +15,6 @@ pub use shape::Locality;
 
 use crate::Team;
 use crate::call::Call;
-use crate::select::{Algorithm, Row, on_one_host};
 use rampion_base::Result;
 use rampion_datatype::Reducer;
 use rampion_engine::until;
@@ -78,11 +77,11 @@ impl Call {
         }
     }
 
-    /// Waits for this call's turn at the board, if it should use it. Ranks that pass the same `bytes` agree.
+    /// Waits for this call's turn at the board, if it should use it. All ranks must agree whether it `suits`.
     #[inline(always)]
-    pub(crate) async fn board(&self, table: &[Row], bytes: usize) -> Result<Option<&Board>> {
+    pub(crate) async fn board(&self, suits: bool) -> Result<Option<&Board>> {
         let busy = self.sequence >= CALLS_BEFORE_OPENING && self.in_line.get() && self.size() > 1;
-        if !(busy && self.team.is_on_one_host() && self.select(table, bytes, |_| true) == Algorithm::Board) {
+        if !(suits && busy && self.team.is_on_one_host()) {
             return Ok(None);
         }
         let line = &self.team.line;
@@ -95,13 +94,13 @@ impl Call {
 
     #[inline(always)]
     pub(crate) async fn board_to_reduce(&self, reducer: &Reducer) -> Result<Option<&Board>> {
-        if Board::can_reduce(self.size(), reducer) { self.board(on_one_host::ALWAYS, 0).await } else { Ok(None) }
+        self.board(Board::can_reduce(self.size(), reducer)).await
     }
 
     /// For a gather or a scatter. Empty blocks go as messages, so that a wrong count is noticed.
     #[inline(always)]
     pub(crate) async fn board_for_blocks(&self, len: usize) -> Result<Option<&Board>> {
-        if len > 0 { self.board(self.team.blocks_table(), len.saturating_mul(self.size())).await } else { Ok(None) }
+        self.board(len > 0 && self.team.blocks_suit_board(len.saturating_mul(self.size()))).await
     }
 
     /// This call keeps its place in the line, while twins that have none send the messages.
