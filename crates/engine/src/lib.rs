@@ -61,6 +61,8 @@ pub struct Engine {
     stirred: Cell<bool>,
     /// This process's threads that are asleep on the bell.
     sleepers: Cell<u32>,
+    /// Those that have yielded in a wait. One may need this very core, so nobody spins meanwhile.
+    yielders: Cell<u32>,
     vain_tests: Cell<u32>,
     pace: pace::Pace,
     watch: RefCell<stall::Watch>,
@@ -84,6 +86,7 @@ impl Engine {
             tasks: RefCell::default(),
             stirred: Cell::new(false),
             sleepers: Cell::new(0),
+            yielders: Cell::new(0),
             vain_tests: Cell::new(0),
             watch: RefCell::default(),
             last_probe: Cell::new(None),

@@ -136,7 +136,7 @@ impl Engine {
                 self.sleep(armed, &mut lull);
             } else if self.progress() {
                 lull = Lull::default();
-            } else if lull.polls < self.pace.polls.get() && !lock::wanted() {
+            } else if lull.polls < self.pace.polls.get() && !lock::wanted() && self.yielders.get() == 0 {
                 lull.polls += self.state.borrow().transports.poll_cost();
             } else {
                 armed = self.rest(&mut lull);
@@ -165,7 +165,9 @@ impl Engine {
         }
         let now = Instant::now();
         if self.pace.should_yield(*lull.yielding_since.get_or_insert(now), now) {
+            self.yielders.set(self.yielders.get() + 1);
             lock::unlocked(std::thread::yield_now);
+            self.yielders.set(self.yielders.get() - 1);
             self.pace.note_yield(now, now.elapsed());
             note_idle(true);
             return None;
