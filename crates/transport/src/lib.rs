@@ -49,6 +49,8 @@ use std::ptr::slice_from_raw_parts;
 use std::rc::Rc;
 use std::sync::Arc;
 
+const UNASKED_FROM_ALL: usize = 256 << 20;
+
 /// The transports that a rank has opened.
 pub struct Transports {
     me: Peer,
@@ -102,9 +104,13 @@ impl Transports {
         self.shm.is_far(neighbour)
     }
 
-    /// Whether a payload of `len` bytes would leave even if this rank's program went off to compute.
+    /// Whether a payload of `len` bytes would leave even if this rank's program went off to compute, and its peer could
+    /// bear the same from every rank.
     pub fn sends_unattended(&mut self, to: Peer, len: usize) -> bool {
-        self.neighbours().find(to).is_none_or(|neighbour| self.shm.has_room(neighbour, len))
+        match self.neighbours().find(to) {
+            Some(neighbour) => self.shm.has_room(neighbour, len),
+            None => len * self.networks.ranks() <= UNASKED_FROM_ALL,
+        }
     }
 
     /// Takes as much of a frame as there is room for. A network may hold it back until the next poll or flush.

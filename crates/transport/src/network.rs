@@ -110,6 +110,11 @@ impl Networks {
         self.open.is_empty()
     }
 
+    /// How many ranks of its own job they may have to serve.
+    pub fn ranks(&self) -> usize {
+        self.routes.len()
+    }
+
     fn each(&mut self) -> impl Iterator<Item = &mut Network> {
         self.open.iter_mut().map(|(network, _)| network)
     }
