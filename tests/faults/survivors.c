@@ -16,7 +16,7 @@ int MPIX_Comm_is_revoked(MPI_Comm, int *);
 #define REVOKED MPIX_ERR_REVOKED
 #define LAST (ranks - 1)
 #define IGNORE MPI_STATUS_IGNORE
-enum { LONG = 1 << 18, WORD = 77 };
+enum { LONG = 1 << 19, WORD = 77 };
 
 /* True on the last rank, once every other has got here. Its death could fail a collective that one was still in. */
 static int may_die(void) {

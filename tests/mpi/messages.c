@@ -12,7 +12,7 @@ CASE(every_mode_and_form, 1, 2, 3) {
     Send *blocking[] = {MPI_Send, MPI_Ssend, MPI_Bsend, MPI_Rsend};
     Post *immediate[] = {MPI_Isend, MPI_Issend, MPI_Ibsend, MPI_Irsend};
     Post *persistent[] = {MPI_Send_init, MPI_Ssend_init, MPI_Bsend_init, MPI_Rsend_init};
-    EACH(count, 0, 1, 9, 1000, 16384, 16385, 100000) EACH(mode, 0, 1, 2, 3) EACH(form, 0, 1, 2) {
+    EACH(count, 0, 1, 9, 1000, 16384, 16385, 100000, 300000) EACH(mode, 0, 1, 2, 3) EACH(form, 0, 1, 2) {
         DURING("%d ints, mode %d, form %d", count, mode, form);
         int size = count * sizeof(int) + MPI_BSEND_OVERHEAD, *out = values(rank, count), *in = blank(count + 1, sizeof *in);
         void *attached = malloc(size), *detached;
@@ -80,7 +80,7 @@ CASE(synchronous_send_needs_its_receive, 1, 2) {
 CASE(exchanges, 1, 2, 3) {
     MPI_Datatype spaced;
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced), MPI_Type_commit(&spaced);
-    EACH(count, 0, 3, 5000, 100000) for (int form = 0; form < (MPI_VERSION >= 4 ? 4 : 2); form++) {
+    EACH(count, 0, 3, 5000, 100000, 300000) for (int form = 0; form < (MPI_VERSION >= 4 ? 4 : 2); form++) {
         DURING("%d ints, form %d", count, form);
         int *out = values(rank, 2 * count), *in = values(rank, 2 * count);
         if (form == 0) MPI_Sendrecv(out, count, spaced, next(), 4, in, count, spaced, previous(), 4, WORLD, &status);
@@ -98,7 +98,7 @@ CASE(exchanges, 1, 2, 3) {
 }
 
 CASE(probes, 1, 2) {
-    EACH(count, 1, 3000, 100000) {
+    EACH(count, 1, 3000, 100000, 300000) {
         int *out = values(rank, count + 2), *in = blank(count + 2, sizeof *in), found;
         MPI_Request sends[3], receive;
         MPI_Message first, second;
@@ -124,7 +124,7 @@ CASE(probes, 1, 2) {
 
 CASE(truncation, 1, 2) {
     return_errors();
-    EACH(count, 2, 3000, 100000) {
+    EACH(count, 2, 3000, 100000, 300000) {
         int *out = values(rank, count), *in = blank(count, sizeof *in);
         REFUSED(MPI_Sendrecv(out, count, MPI_INT, next(), 8, in, count - 1, MPI_INT, previous(), 8, WORLD, &status), MPI_ERR_TRUNCATE);
         EXPECT(status.MPI_SOURCE, previous()), EXPECT(status.MPI_TAG, 8), EXPECT(in[count - 1], UNTOUCHED);
@@ -154,7 +154,8 @@ CASE(bad_arguments, 1) {
     EXPECT(strstr(text, "dest is 4321, but MPI_COMM_WORLD has ranks 0 to 0") != NULL, 1);
 }
 
-enum { LONG = 100000 };
+/* Too long to leave before its receive is posted. */
+enum { LONG = 300000 };
 
 static void receive_long(MPI_Comm comm, int count) {
     int *in = blank(LONG, sizeof *in);

@@ -105,7 +105,7 @@ CASE(cancel, 1, 2) {
 
 /* An operation outlives its request, its datatype and its communicator, and MPI_Finalize completes it. */
 CASE(freed_while_active, 2) {
-    enum { COUNT = 100000 };
+    enum { COUNT = 300000 };
     MPI_Comm comm;
     MPI_Datatype type;
     MPI_Request request;

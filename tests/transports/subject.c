@@ -56,7 +56,7 @@ CASE(both_ways, 2) {
 
 /* Long messages from new pages at an old address, and ones that cannot be read in one piece. */
 CASE(long_messages, 2) {
-    enum { COUNT = 100000, BYTES = 2 * COUNT * sizeof(int) };
+    enum { COUNT = 300000, BYTES = 2 * COUNT * sizeof(int) };
     MPI_Datatype spaced;
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced), MPI_Type_commit(&spaced);
     return_errors();
