@@ -41,14 +41,17 @@ pub enum Copy {
 
 impl Exchange {
     /// Where a receiver can copy `data` from, if that is the quickest way.
-    pub fn lend(&self, neighbours: &Neighbours, to: Peer, data: &Buffer) -> Option<Place> {
+    pub fn lend(&self, transports: &Transports, to: Peer, data: &Buffer) -> Option<Place> {
+        let (neighbours, receiver) = (transports.neighbours(), transports.neighbours().find(to)?);
         let shortest = match self.posted.is_empty() {
             // Waiting for the receiver's answer would cost a turn on the core, which is more than a copy does.
             _ if neighbours.crowded() => SHORTEST_BY_KERNEL,
             true => SHORTEST,
-            false => SHORTEST_IF_MUTUAL,
+            false if transports.is_streaming(receiver) => SHORTEST_IF_MUTUAL,
+            // A lone exchange cannot hide the three frames of a loan behind another copy.
+            false => SHORTEST_BY_KERNEL,
         };
-        let start = data.contiguous().filter(|_| data.len() >= shortest && neighbours.find(to).is_some())?;
+        let start = data.contiguous().filter(|_| data.len() >= shortest)?;
         Some(neighbours.place(start, data.len())).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
     }
 

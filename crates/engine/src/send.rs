@@ -67,7 +67,7 @@ impl Exchange {
     ) -> Option<Id> {
         let len = data.len();
         let is_lent =
-            (direct::SHORTEST..=EAGER_LIMIT).contains(&len) && self.lend(transports.neighbours(), to, data).is_some();
+            (direct::SHORTEST..=EAGER_LIMIT).contains(&len) && self.lend(transports, to, data).is_some();
         let link = self.links.to(to);
         let lacks_credit = link.credit.cast_signed() < charge(len).cast_signed();
         if mode != Mode::Standard || len > EAGER_LIMIT || lacks_credit || is_lent {
@@ -204,7 +204,7 @@ impl Exchange {
             exposure = unsafe { transports.expose(to, self.free_token(), &self.operations[id].buffer) };
         }
         let data = &self.operations[id].buffer;
-        let (length, place) = (data.len(), self.lend(transports.neighbours(), to, data));
+        let (length, place) = (data.len(), self.lend(transports, to, data));
         let may_go_unasked = length > EAGER_LIMIT
             && length <= unasked_limit(transports.network_ranks(to))
             && !place.is_some_and(Place::is_mapped);

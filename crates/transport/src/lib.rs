@@ -104,6 +104,11 @@ impl Transports {
         self.shm.is_far(neighbour)
     }
 
+    /// Whether a frame in pieces has gone to a neighbour since anything came from it.
+    pub fn is_streaming(&self, to: Neighbour) -> bool {
+        self.shm.is_streaming(to)
+    }
+
     /// Whether a payload of `len` bytes would leave even if this rank's program went off to compute.
     pub fn sends_unattended(&mut self, to: Peer, len: usize) -> bool {
         self.neighbours().find(to).is_none_or(|neighbour| self.shm.has_room(neighbour, len))

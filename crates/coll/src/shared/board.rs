@@ -3,6 +3,9 @@
 //! All ranks go through the same numbered rounds. In a round, a seat may publish one cell, with data that lies in the
 //! cell itself or on the seat's stage. Cells and stages are rings, so a rank that only gives can run ahead, until it
 //! would overwrite what some rank has not finished with.
+//!
+//! A line is cheapest to write for the core that read it last. So where two ranks each have data for the other alone,
+//! they trade places on every other lap of the stages.
 
 use super::cores::{Cores, Residence};
 use super::shape::{FAN_IN, Locality, Shape};
@@ -27,6 +30,10 @@ const STAGE_PARTS: usize = 8;
 const CROWDED_STAGE_PARTS: usize = 3;
 const MEASURED_BYTES: usize = 8192;
 const POLLED_BYTES: usize = 4096;
+/// Less than this crosses sooner if its reader polls for it, which would undo a trade.
+const TRADED_BYTES: usize = if cfg!(test) { 128 } else { 2048 };
+/// About how far a reader's prefetcher runs on, taking lines that their writer is about to need.
+const OVERSHOOT: usize = if cfg!(test) { 128 } else { 4096 };
 const CELLS: u64 = 64;
 const INLINE_BYTES: usize = 48;
 
@@ -136,6 +143,7 @@ pub struct Board {
     floor: Cell<u64>,
     is_stalled: Cell<bool>,
     stage_offset: Cell<usize>,
+    is_odd_lap: Cell<bool>,
     /// The last round that reads each part of the stages.
     stage_busy: [Cell<u64>; STAGE_PARTS],
     /// What `stage_busy` was for the current part, before it became current.
@@ -185,6 +193,7 @@ impl Board {
             floor: Cell::new(0),
             is_stalled: Cell::new(false),
             stage_offset: Cell::new(0),
+            is_odd_lap: Cell::new(false),
             stage_busy: Default::default(),
             stage_needs: Cell::new(0),
         }))
@@ -220,7 +229,19 @@ impl Board {
         self.round.set(number);
         let offset = (len > INLINE_BYTES || linger > 0).then(|| self.take_stage(len, number + linger));
         let signature = Signature(signature.0 ^ u64::from(self.stamp.get().bits()) << STAMP_SHIFT);
-        Round { board: self, number, signature, data: Data { cell: cell_of(number), offset, len } }
+        Round { board: self, number, signature, data: Data { cell: cell_of(number), offset, len }, trade: None }
+    }
+
+    /// A round in which each rank has `len` bytes for each other, in a [`segment`](Round::segment).
+    #[inline(always)]
+    pub(super) fn pairwise_round(&self, signature: Signature, len: usize) -> Round<'_> {
+        self.round(signature, len * self.size(), 0).traded_if(len >= TRADED_BYTES)
+    }
+
+    /// A round in which every rank reads the `len` bytes of every other.
+    #[inline(always)]
+    pub(super) fn common_round(&self, signature: Signature, len: usize) -> Round<'_> {
+        self.round(signature, len, 0).traded_if(len >= TRADED_BYTES && self.size() == 2)
     }
 
     /// Every rank does this alike, so they agree on where a round's data is.
@@ -230,6 +251,7 @@ impl Board {
         if offset.is_multiple_of(ROUND_BYTES) || offset % ROUND_BYTES + len > ROUND_BYTES {
             let parts = if self.crowded { CROWDED_STAGE_PARTS } else { STAGE_PARTS };
             offset = offset.next_multiple_of(ROUND_BYTES) % (parts * ROUND_BYTES);
+            self.is_odd_lap.set(self.is_odd_lap.get() ^ (offset == 0));
             self.stage_needs.set(self.stage_busy[offset / ROUND_BYTES].get());
         }
         self.stage_busy[offset / ROUND_BYTES].set(read_until);
@@ -333,12 +355,31 @@ pub struct Round<'a> {
     number: u64,
     signature: Signature,
     pub data: Data,
+    /// Present if pairs trade places in rounds like this: whether they have on this lap.
+    trade: Option<bool>,
 }
 
 impl<'a> Round<'a> {
     #[inline(always)]
+    fn traded_if(mut self, pays: bool) -> Self {
+        let Board { crowded, stage_offset, is_odd_lap, .. } = self.board;
+        if pays && !crowded {
+            stage_offset.set((stage_offset.get() + OVERSHOOT).min(stage_offset.get().next_multiple_of(ROUND_BYTES)));
+            self.trade = Some(is_odd_lap.get());
+        }
+        self
+    }
+
+    #[inline(always)]
     pub fn data(&self, seat: usize) -> Span<'a> {
-        self.board.data(seat, self.data)
+        self.board.data(seat ^ usize::from(self.trade == Some(true)), self.data)
+    }
+
+    /// Where one rank has its `len` bytes for another.
+    #[inline(always)]
+    pub fn segment(&self, from: usize, to: usize, len: usize) -> Span<'a> {
+        let (seat, index) = if self.trade == Some(true) { (to, from) } else { (from, to) };
+        self.board.data(seat, self.data).segment(index, len)
     }
 
     /// Waits until this round's cells and data may be written.
@@ -385,7 +426,7 @@ impl<'a> Round<'a> {
     fn staged(&self, seat: usize) -> Lines {
         let (board, Data { offset, len, .. }) = (self.board, self.data);
         let is_polled = offset.is_some() && len <= POLLED_BYTES && board.size() <= FAN_IN && !board.crowded;
-        if is_polled { self.data(seat).lines() } else { Lines::default() }
+        if is_polled && self.trade.is_none() { self.data(seat).lines() } else { Lines::default() }
     }
 
     /// Counts one child of a node in, and returns whether it was the last.

@@ -4,7 +4,7 @@
 //! the board's algorithm, and have it wait where it stands. Each gives nothing if the call must go the general way, which
 //! ranks need not agree on.
 
-use super::board::{Board, Signature};
+use super::board::Board;
 use super::reduce::fold;
 use crate::memory::Span;
 use crate::{Blocks, Root, Stamp, Team};
@@ -101,7 +101,7 @@ impl Board {
         reducer: &Reducer,
         root: Option<usize>,
     ) -> Result {
-        let round = self.round(Signature::of_reduction(root, input.len()), input.len(), 0);
+        let round = self.tree_round(root, input.len(), input.len());
         let mut own = self.rank;
         if !self.is_only_reader(root) {
             at_once(|| round.writable());

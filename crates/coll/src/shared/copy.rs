@@ -91,7 +91,7 @@ impl Board {
             let round = self.round(signature, piece.len() * self.size(), 0);
             if let Some(receive) = receive.filter(|_| self.rank != root) {
                 round.published(root).await?;
-                round.data(root).segment(self.rank, piece.len()).unpack_to(receive, piece.start);
+                round.segment(root, self.rank, piece.len()).unpack_to(receive, piece.start);
                 continue;
             }
             round.writable().await;
@@ -109,7 +109,7 @@ impl Board {
         let signature = Signature::new(Collective::Allgather, 0, longest);
         self.note_given(self.others(), mine.len());
         for piece in pieces(longest, ROUND_BYTES) {
-            let round = self.round(signature, piece.len(), 0);
+            let round = self.common_round(signature, piece.len());
             let part_of = |block: &Buffer| piece.start.min(block.len())..piece.end.min(block.len());
             let own = part_of(&mine);
             round.writable().await;
@@ -136,13 +136,13 @@ impl Board {
         let signature = Signature::new(Collective::Alltoall, 0, len);
         self.note_given(self.others(), len);
         for piece in pieces(len, self.share_of_round) {
-            let round = self.round(signature, piece.len() * self.size(), 0);
+            let round = self.pairwise_round(signature, piece.len());
             round.writable().await;
             self.deal(&round, send.unwrap_or(receive), &piece);
             send.inspect(|send| copy_piece(&send.block(self.rank), &receive.block(self.rank), &piece));
             for rank in self.others() {
                 round.published(rank).await?;
-                round.data(rank).segment(self.rank, piece.len()).unpack_to(&receive.block(rank), piece.start);
+                round.segment(rank, self.rank, piece.len()).unpack_to(&receive.block(rank), piece.start);
             }
             round.all_arrived();
         }
@@ -154,7 +154,7 @@ impl Board {
     pub(super) fn deal(&self, round: &Round<'_>, blocks: &Blocks, piece: &Range<usize>) {
         let far = self.is_far(piece.len());
         for rank in self.others() {
-            round.data(self.rank).segment(rank, piece.len()).stage_from(&blocks.block(rank), piece.start, far);
+            round.segment(self.rank, rank, piece.len()).stage_from(&blocks.block(rank), piece.start, far);
         }
         round.publish(self.rank);
     }

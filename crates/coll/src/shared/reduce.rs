@@ -76,7 +76,7 @@ impl Board {
     pub async fn reduce(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer, root: Option<usize>) -> Result {
         let signature = Signature::of_reduction(root, input.len());
         let output = Some(output).filter(|_| root.is_none_or(|root| root == self.rank));
-        if input.len() * self.shape.top.len() <= TREE_BYTES || (root.is_some() && self.size() == 2) {
+        if input.len() * self.shape.top.len() <= TREE_BYTES || self.size() == 2 {
             self.reduce_by_tree(root, input, output, reducer).await
         } else {
             Box::pin(self.reduce_by_slices(signature, input, output, reducer)).await
@@ -99,14 +99,10 @@ impl Board {
         output: Option<Span<'_>>,
         reducer: &Reducer,
     ) -> Result {
-        let most = if self.reduces_in_one_round(input.len()) {
-            ROUND_BYTES
-        } else {
-            whole_units(self.pipeline_piece(input.len()), reducer)
-        };
-        let signature = Signature::of_reduction(root, input.len());
+        let is_pipelined = root.is_some() && !self.reduces_in_one_round(input.len());
+        let most = whole_units(if is_pipelined { self.pipeline_piece(input.len()) } else { ROUND_BYTES }, reducer);
         for piece in pieces(input.len(), most) {
-            let (round, mine) = (self.round(signature, piece.len(), 0), input.part(piece.clone()));
+            let (round, mine) = (self.tree_round(root, input.len(), piece.len()), input.part(piece.clone()));
             let source = |seat| if seat == self.rank { mine } else { round.data(seat) };
             let mut own = self.rank;
             if !self.is_only_reader(root) {
@@ -119,6 +115,13 @@ impl Board {
             }
         }
         Ok(())
+    }
+
+    /// For `len` bytes out of `all`.
+    #[inline(always)]
+    pub(super) fn tree_round(&self, root: Option<usize>, all: usize, len: usize) -> Round<'_> {
+        let signature = Signature::of_reduction(root, all);
+        if root.is_some() { self.round(signature, len, 0) } else { self.common_round(signature, len) }
     }
 
     /// A root at the top of the tree has no need to publish its operand.
@@ -190,7 +193,7 @@ impl Board {
         let output = staged.span();
         let signature = Signature::new(Collective::ReduceScatter, 0, output.len());
         for piece in pieces(output.len(), whole_units(self.share_of_round, reducer)) {
-            let round = self.round(signature, piece.len() * self.size(), 0);
+            let round = self.pairwise_round(signature, piece.len());
             round.writable().await;
             self.deal(&round, blocks, &piece);
             for rank in self.others() {
@@ -198,7 +201,7 @@ impl Board {
             }
             round.all_arrived();
             let mine = blocks.within(input, self.rank).part(piece.clone());
-            let source = |seat| if seat == self.rank { mine } else { round.data(seat).segment(self.rank, piece.len()) };
+            let source = |seat| if seat == self.rank { mine } else { round.segment(seat, self.rank, piece.len()) };
             fold(&self.shape.ranks, source, output.part(piece.clone()), reducer)?;
         }
         staged.write_back();

@@ -3,7 +3,8 @@
 
 use super::outbox::Outbox;
 use super::ring::{Body, Consumer, SLOTS};
-use super::segment::{Desk, Lane, Mapped, Pool, Segment};
+use super::segment::{Desk, Lane, Mapped, Segment};
+use super::shuttles::Shuttles;
 use super::slot::{self, Piece, Pooled};
 use crate::bell::News;
 use crate::contract::{Appetite, Peer, Sink};
@@ -18,6 +19,8 @@ const MAX_WATCHED_IF_CROWDED: usize = 4;
 /// A sender that waits for room watches the consumer's line, so each release may be a cache miss.
 const SLOTS_PER_RELEASE: u64 = 32;
 const BYTES_PER_RELEASE: usize = 4096;
+/// Answers, such as credit, wait until the poll is over.
+const BYTES_PER_DRAIN: usize = 256 << 10;
 const POLLS_PER_REVIEW: u32 = 1024;
 /// The longest frame whose lines are polled along with its slot.
 const LONGEST_EXPECTED: usize = 8192;
@@ -27,7 +30,8 @@ struct Inlet {
     lane: Mapped<Lane>,
     /// The sender's.
     desk: Mapped<Desk>,
-    pool: Mapped<Pool>,
+    segment: Rc<Segment>,
+    shuttles: Rc<Shuttles>,
     consumer: Consumer,
     watched: bool,
     /// Whether anything came since the last review.
@@ -46,6 +50,7 @@ impl Inlet {
     #[inline(never)]
     fn drain(&mut self, sink: &mut impl Sink) -> Appetite {
         let (ring, end, mut appetite) = (&self.lane.ring, self.consumer.consumed() + SLOTS, Appetite::More);
+        let mut allowance = BYTES_PER_DRAIN;
         while let Some((first_word, body)) = self.consumer.peek(ring) {
             let bytes;
             (appetite, bytes) = match slot::read(first_word, body) {
@@ -56,7 +61,11 @@ impl Inlet {
             if appetite == Appetite::Enough || self.consumer.consumed() == end {
                 break;
             }
-            if bytes >= BYTES_PER_RELEASE || self.consumer.consumed().is_multiple_of(SLOTS_PER_RELEASE) {
+            if bytes >= BYTES_PER_RELEASE {
+                let Some(rest) = allowance.checked_sub(bytes) else { break };
+                allowance = rest;
+                self.release();
+            } else if self.consumer.consumed().is_multiple_of(SLOTS_PER_RELEASE) {
                 self.release();
             }
         }
@@ -71,14 +80,18 @@ impl Inlet {
         let (header, piece) = slot::read(first_word, body);
         let (length, bytes) = match piece {
             Piece::Inline(bytes) => (bytes.len(), bytes),
-            Piece::Pooled(Pooled { frame_length, offset, len }) => {
+            Piece::Pooled(Pooled { frame_length, offset, len, hands_over }) => {
+                let start = self.segment.piece(offset, len);
+                if hands_over {
+                    self.shuttles.keep(offset);
+                }
                 if len < frame_length {
                     self.consumer.prefetch_next(&self.lane.ring);
-                } else if len <= LONGEST_EXPECTED {
-                    self.likely.set(Lines::of(self.pool.at(offset, len).wrapping_add(len.next_multiple_of(64)), len));
+                } else if len <= LONGEST_EXPECTED && !hands_over {
+                    self.likely.set(Lines::of(start.wrapping_add(len.next_multiple_of(64)), len));
                 }
-                // SAFETY: the range is in the sender's pool, and the sender leaves it alone until `release`.
-                (frame_length, unsafe { std::slice::from_raw_parts(self.pool.at(offset, len), len) })
+                // SAFETY: the range is mapped. The sender leaves it alone until `release`, and no sink sends.
+                (frame_length, unsafe { std::slice::from_raw_parts(start, len) })
             }
         };
         let appetite = match header {
@@ -96,9 +109,11 @@ impl Inlet {
 
     /// For a lane that the next poll will not look at. Returns whether anything was delivered.
     fn drain_fully(&mut self, sink: &mut impl Sink) -> bool {
-        let had_news = self.has_news();
-        (0..SLOTS).all(|_| self.has_news() && self.drain(sink) == Appetite::Enough);
-        had_news
+        let start = self.consumer.consumed();
+        while self.has_news() && self.consumer.consumed() < start + SLOTS {
+            self.drain(sink);
+        }
+        self.consumer.consumed() > start
     }
 
     fn set_watched(&mut self, watched: bool) {
@@ -122,12 +137,13 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(segment: &Rc<Segment>, me: usize, peers: impl Iterator<Item = Peer>, crowded: bool) -> Self {
-        let inlet = |(from, peer)| Inlet {
+    pub fn new(segment: &Rc<Segment>, me: usize, peers: impl Iterator<Item = (Peer, Rc<Shuttles>)>, crowded: bool) -> Self {
+        let inlet = |(from, (peer, shuttles))| Inlet {
             peer,
             lane: segment.lane(from, me),
             desk: segment.desk(from),
-            pool: segment.pool(from),
+            segment: segment.clone(),
+            shuttles,
             consumer: Consumer::default(),
             watched: false,
             active: false,
@@ -169,6 +185,7 @@ impl Inbox {
             if self.inlets[from].has_news() {
                 delivered = true;
                 self.expected = Lines::default();
+                outbox.note_arrival(from);
                 if self.inlets[from].drain(sink) == Appetite::Enough {
                     outbox.expect_answer(from);
                     if !self.crowded {

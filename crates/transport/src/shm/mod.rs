@@ -7,6 +7,7 @@ mod neighbours;
 mod outbox;
 mod ring;
 mod segment;
+mod shuttles;
 mod slot;
 
 pub use distance::Distance;
@@ -32,8 +33,9 @@ impl Shm {
     /// Joins `peers`, which are in order and all open the same `file`, as the one at index `me`.
     pub fn open(file: OwnedFd, peers: Vec<Peer>, me: usize, crowded: bool) -> Result<Self> {
         let neighbours = Rc::new(Neighbours::new(Segment::map(file, peers.len())?, me, peers, crowded));
-        let inbox = Inbox::new(&neighbours.segment, me, neighbours.all().map(|(peer, _)| peer), crowded);
-        Ok(Self { outbox: Outbox::new(&neighbours.segment, me, crowded), inbox, neighbours })
+        let outbox = Outbox::new(&neighbours.segment, me, crowded);
+        let peers = neighbours.all().map(|(peer, _)| peer).zip(outbox.shuttles());
+        Ok(Self { inbox: Inbox::new(&neighbours.segment, me, peers, crowded), outbox, neighbours })
     }
 
     /// For a rank that shares memory with nobody, but still has a doorbell and sends to itself.
@@ -63,6 +65,10 @@ impl Shm {
 
     pub(crate) fn has_room(&mut self, to: Neighbour, len: usize) -> bool {
         self.outbox.has_room(to.0, len)
+    }
+
+    pub(crate) fn is_streaming(&self, to: Neighbour) -> bool {
+        self.outbox.is_streaming(to.0)
     }
 
     pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {

@@ -1,11 +1,12 @@
-//! The sending side: frames are cut into pieces, which go through the sender's pool unless they fit a slot.
+//! The sending side: frames are cut into pieces, which go in a slot, in a shuttle or through the sender's pool.
 //!
 //! The pool is lent to lanes a chunk at a time, and no lane may hold many, so a receiver that is away cannot starve
 //! the others. With no chunk to be had, pieces travel in the slots themselves.
 
 use super::distance::Distance;
 use super::ring::Producer;
-use super::segment::{Desk, Lane, Mapped, POOL_BYTES, Pool, Segment};
+use super::segment::{Desk, Lane, Mapped, POOL_BYTES, Segment};
+use super::shuttles::Shuttles;
 use super::slot::{self, Pooled};
 use crate::bell::News;
 use crate::contract::{Cursor, Header, SHORT, Sent};
@@ -18,10 +19,12 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 const CHUNK_BYTES: usize = 32 << 10;
-/// After a piece up to this long, the lines for later ones are taken over early.
+/// After a piece up to this long, the lines for later ones are taken over early. That beats a shuttle.
 const PREFETCHED_BYTES: usize = 512;
 /// Beyond the reach of the receiver's own prefetcher, which would take them back.
 const PREFETCH_AHEAD: usize = 4096;
+/// A shuttle fills so quickly that a shorter piece would not start its receiver sooner.
+const SHUTTLED_PIECE: usize = 16 << 10;
 const CHUNKS_PER_LANE: usize = 8;
 /// A freed chunk rests behind this much, by when it has left its reader's cache and is cheaper to write.
 const RESTING_BYTES: usize = 768 << 10;
@@ -42,6 +45,11 @@ struct Outlet {
     chunks: VecDeque<Chunk>,
     /// What is left of the last chunk.
     room: Range<usize>,
+    shuttles: Rc<Shuttles>,
+    /// What is left of the shuttle that a frame is being put into.
+    aboard: Range<usize>,
+    /// Nothing has come from the peer since the last frame in pieces went to it.
+    is_streaming: bool,
     /// Where another piece like the last would go, if that was short.
     likely: Lines,
     distance: Distance,
@@ -51,7 +59,7 @@ pub struct Outbox {
     me: usize,
     crowded: bool,
     chunk_bytes: usize,
-    pool: Mapped<Pool>,
+    segment: Rc<Segment>,
     outlets: Box<[Outlet]>,
     /// Oldest first.
     freed_chunks: VecDeque<usize>,
@@ -74,6 +82,14 @@ impl Outlet {
         self.desk.bell.0.ring(News::Arrival);
     }
 
+    #[inline(always)]
+    fn has_shuttle(&mut self) -> bool {
+        if self.aboard.is_empty() {
+            self.aboard = self.shuttles.take().unwrap_or_default();
+        }
+        !self.aboard.is_empty()
+    }
+
     fn seal_chunk(&mut self) {
         if let Some(chunk) = self.chunks.back_mut() {
             chunk.busy_until = self.producer.produced();
@@ -89,6 +105,9 @@ impl Outbox {
             producer: Producer::default(),
             chunks: VecDeque::new(),
             room: 0..0,
+            shuttles: Rc::new(Shuttles::new(segment, me, to)),
+            aboard: 0..0,
+            is_streaming: false,
             likely: Lines::default(),
             distance: Distance::default(),
         };
@@ -96,7 +115,11 @@ impl Outbox {
         // Long chunks make each copy start up less, but the pool must have two for every rank.
         let longest = (POOL_BYTES / 2 / segment.ranks().next_power_of_two()).clamp(CHUNK_BYTES, 4 * CHUNK_BYTES);
         let chunk_bytes = if crowded { CHUNK_BYTES } else { longest };
-        Self { me, crowded, chunk_bytes, pool: segment.pool(me), outlets, freed_chunks: VecDeque::new(), untouched: 0 }
+        Self { me, crowded, chunk_bytes, segment: segment.clone(), outlets, freed_chunks: VecDeque::new(), untouched: 0 }
+    }
+
+    pub fn shuttles(&self) -> impl Iterator<Item = Rc<Shuttles>> {
+        self.outlets.iter().map(|outlet| outlet.shuttles.clone())
     }
 
     #[inline(always)]
@@ -114,45 +137,85 @@ impl Outbox {
     /// The cursor is zero until the header has gone, and then one more than the bytes that have.
     #[inline(always)]
     fn send_pieces(&mut self, to: usize, header: &Header, payload: &Buffer, at: &mut Cursor) -> Sent {
-        let (frame_length, far) = (payload.len(), self.outlets[to].distance.is_far());
-        let stride = self.piece_length(payload, far);
-        while at.0 <= frame_length {
+        let is_streaming = std::mem::replace(&mut self.outlets[to].is_streaming, true);
+        while at.0 <= payload.len() {
             let (header, sent) = (Some(header).filter(|_| at.0 == 0), at.0.saturating_sub(1));
-            let mut len = stride.min(frame_length - sent);
-            let has_room = self.outlets[to].room.len() >= len || self.take_chunk(to, frame_length);
-            let outlet = &mut self.outlets[to];
-            let Some(body) = outlet.producer.vacancy(&outlet.lane.ring) else { return Sent::Retry };
-            let first_word = if has_room {
-                let (offset, place) = (outlet.room.start, self.pool.at(outlet.room.start, len));
-                outlet.room.start += len.next_multiple_of(64);
-                // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
-                unsafe { if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) } };
-                if len <= PREFETCHED_BYTES && !self.crowded {
-                    outlet.likely = Lines::of(place.wrapping_add(len.next_multiple_of(64)), len);
-                    Lines::of(place.wrapping_add(PREFETCH_AHEAD), len).prefetch_for_write();
-                }
-                slot::write_pooled(body, header, Pooled { frame_length, offset, len })
-            } else if !outlet.chunks.is_empty() {
-                return Sent::Retry;
-            } else if header.is_some() {
-                len = 0;
-                slot::write_pooled(body, header, Pooled { frame_length, offset: 0, len })
+            let written = if payload.len() > PREFETCHED_BYTES && self.outlets[to].has_shuttle() {
+                self.write_to_shuttle(to, header, payload, sent)
             } else {
-                len = len.min(SHORT);
-                slot::write_inline(body, None, payload, sent, len)
+                self.write_to_pool(to, header, payload, sent, is_streaming)
             };
-            outlet.publish(first_word, self.me, self.crowded);
+            let Some((first_word, len)) = written else { return Sent::Retry };
+            self.outlets[to].publish(first_word, self.me, self.crowded);
             at.0 = 1 + sent + len;
         }
         Sent::Done
     }
 
+    /// Writes the next piece and its slot, if there is room. Gives the slot's first word and the piece's length.
+    #[inline(always)]
+    fn write_to_shuttle(
+        &mut self,
+        to: usize,
+        header: Option<&Header>,
+        payload: &Buffer,
+        sent: usize,
+    ) -> Option<(u64, usize)> {
+        let least = if payload.contiguous().is_some() { SHUTTLED_PIECE } else { 0 };
+        let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
+        let Outlet { producer, lane, aboard, .. } = &mut self.outlets[to];
+        let body = producer.vacancy(&lane.ring)?;
+        let (offset, len) = (aboard.start, stride.min(frame_length - sent).min(aboard.len()));
+        aboard.start = if sent + len == frame_length { aboard.end } else { offset + len };
+        // SAFETY: the shuttle is ours until it is handed over, and the payload holds the piece.
+        unsafe { payload.pack(sent, self.segment.piece(offset, len), len) };
+        let hands_over = aboard.start == aboard.end;
+        Some((slot::write_pooled(body, header, Pooled { frame_length, offset, len, hands_over }), len))
+    }
+
+    /// As `write_to_shuttle`.
+    #[inline(always)]
+    fn write_to_pool(
+        &mut self,
+        to: usize,
+        header: Option<&Header>,
+        payload: &Buffer,
+        sent: usize,
+        is_streaming: bool,
+    ) -> Option<(u64, usize)> {
+        let least = if is_streaming { self.chunk_bytes.min(2 * CHUNK_BYTES) } else { 0 };
+        let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
+        let len = stride.min(frame_length - sent);
+        let has_room = self.outlets[to].room.len() >= len || self.take_chunk(to, frame_length);
+        let outlet = &mut self.outlets[to];
+        let body = outlet.producer.vacancy(&outlet.lane.ring)?;
+        let pooled = |offset, len| Pooled { frame_length, offset, len, hands_over: false };
+        if has_room {
+            let (offset, place) = (outlet.room.start, self.segment.piece(outlet.room.start, len));
+            outlet.room.start += len.next_multiple_of(64);
+            let far = outlet.distance.is_far();
+            // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
+            unsafe { if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) } };
+            if len <= PREFETCHED_BYTES && !self.crowded {
+                outlet.likely = Lines::of(place.wrapping_add(len.next_multiple_of(64)), len);
+                Lines::of(place.wrapping_add(PREFETCH_AHEAD), len).prefetch_for_write();
+            }
+            Some((slot::write_pooled(body, header, pooled(offset, len)), len))
+        } else if !outlet.chunks.is_empty() {
+            None
+        } else if header.is_some() {
+            Some((slot::write_pooled(body, header, pooled(0, 0)), 0))
+        } else {
+            Some((slot::write_inline(body, None, payload, sent, len.min(SHORT)), len.min(SHORT)))
+        }
+    }
+
     /// Short pieces let the receiver start sooner; long ones cost fewer slots.
     #[inline(always)]
-    fn piece_length(&self, payload: &Buffer, far: bool) -> usize {
+    fn piece_length(&self, to: usize, payload: &Buffer) -> usize {
         match payload.len() {
             _ if self.crowded => CHUNK_BYTES,
-            ..=32768 if !far => 4096,
+            ..=32768 if !self.outlets[to].distance.is_far() => 4096,
             ..=16384 => 8192,
             ..=262144 if payload.contiguous().is_none() => 8192,
             16385..=65536 => 16384,
@@ -176,7 +239,7 @@ impl Outbox {
             None
         } else if self.untouched < POOL_BYTES && self.freed_chunks.len() <= resting {
             self.untouched += size;
-            Some(self.untouched - size)
+            Some(Segment::pool(self.me) + self.untouched - size)
         } else {
             if self.freed_chunks.is_empty() {
                 (0..self.outlets.len()).for_each(|other| self.reclaim(other));
@@ -194,6 +257,15 @@ impl Outbox {
     pub fn has_room(&mut self, to: usize, len: usize) -> bool {
         self.reclaim(to);
         len <= (CHUNKS_PER_LANE - self.outlets[to].chunks.len()) * self.chunk_bytes
+    }
+
+    #[inline(always)]
+    pub fn note_arrival(&mut self, from: usize) {
+        self.outlets[from].is_streaming = false;
+    }
+
+    pub fn is_streaming(&self, to: usize) -> bool {
+        self.outlets[to].is_streaming
     }
 
     /// A frame has come that the program is likely to answer. The lines for the answer can be on their way meanwhile.

@@ -1,7 +1,7 @@
 //! The layout of the file that a host's ranks share.
 //!
 //! ```text
-//! | a Desk per rank | a Lane per ordered pair | a pool per rank | ... | a heap per rank |
+//! | a Desk per rank | a Lane per ordered pair | a pool and a dock per rank | ... | a heap per rank |
 //! ```
 //! The file is sparse and all zeroes is a valid state, so nobody initialises it, nobody waits for anybody, and only
 //! what is used takes memory. It holds offsets, never pointers.
@@ -11,12 +11,12 @@ use crate::bell::Bell;
 use crate::sync::{Apart, AtomicU32, AtomicU64};
 use rampion_base::{ErrorClass, OrFail, Result, ensure};
 use rampion_os::memory::{self, Mapping};
-use std::cell::UnsafeCell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 pub const MAX_RANKS: usize = 4096;
 pub const POOL_BYTES: usize = 4 << 20;
+pub const DOCK_BYTES: usize = 4 << 20;
 const MAX_HEAP_BYTES: u64 = 1 << 44;
 /// A multiple of every page size.
 const REGION_ALIGNMENT: usize = 2 << 20;
@@ -51,19 +51,6 @@ pub struct Lane {
     pub ring: Ring,
 }
 
-/// Where a rank puts the pieces that it sends.
-#[repr(transparent)]
-pub struct Pool(UnsafeCell<[u8; POOL_BYTES]>);
-
-impl Pool {
-    /// The address of `len` bytes at `offset`.
-    #[inline(always)]
-    pub fn at(&self, offset: usize, len: usize) -> *mut u8 {
-        assert!(offset <= POOL_BYTES && len <= POOL_BYTES - offset);
-        self.0.get().cast::<u8>().wrapping_add(offset)
-    }
-}
-
 /// A part of the segment, which it keeps mapped.
 pub struct Mapped<T> {
     place: *const T,
@@ -94,7 +81,7 @@ impl Segment {
         ensure!(ranks <= MAX_RANKS, Other, "{ranks} ranks on one host is more than the limit of {MAX_RANKS}");
         let lanes = ranks * size_of::<Desk>();
         let pools = (lanes + ranks * ranks * size_of::<Lane>()).next_multiple_of(REGION_ALIGNMENT);
-        let len = pools + ranks * POOL_BYTES;
+        let len = pools + ranks * (POOL_BYTES + DOCK_BYTES);
         let (limit, mib) = (memory::file_size_limit(), len >> 20);
         ensure!(len as u64 <= limit, NoMem, "shared memory needs a sparse file of {mib} MiB; raise `ulimit -f`");
         let heap_bytes = ((limit - len as u64) / ranks as u64).min(MAX_HEAP_BYTES) & !(REGION_ALIGNMENT as u64 - 1);
@@ -124,8 +111,22 @@ impl Segment {
         self.part(self.lanes, to * self.ranks + from, self.ranks * self.ranks)
     }
 
-    pub fn pool(self: &Rc<Self>, rank: usize) -> Mapped<Pool> {
-        self.part(self.pools, rank, self.ranks)
+    /// The offset of the memory where a rank puts the pieces that it sends.
+    pub fn pool(rank: usize) -> usize {
+        rank * (POOL_BYTES + DOCK_BYTES)
+    }
+
+    /// The offset of the [shuttles](super::shuttles) that a rank starts with.
+    pub fn dock(rank: usize) -> usize {
+        Self::pool(rank) + POOL_BYTES
+    }
+
+    /// The address of `len` bytes at such an offset.
+    #[inline(always)]
+    pub fn piece(&self, offset: usize, len: usize) -> *mut u8 {
+        let all = self.mapping.size() - self.pools;
+        assert!(offset <= all && len <= all - offset);
+        self.mapping.start().wrapping_add(self.pools + offset)
     }
 
     fn part<T>(self: &Rc<Self>, offset: usize, index: usize, count: usize) -> Mapped<T> {

@@ -3,7 +3,7 @@
 //! ```text
 //! word 0     lap:8 (the ring's)  kind:8  inline length:8  flags:8  token:32
 //! word 1, 2  context and label
-//! word 3..7  the piece itself, or: the frame's length, and the piece's offset and length in the sender's pool
+//! word 3..7  the piece itself, or: the frame's length, and the piece's offset and length in a pool or a shuttle
 //! ```
 
 use super::ring::Body;
@@ -12,13 +12,16 @@ use rampion_datatype::Buffer;
 
 const RESUMES: u64 = 1 << 24;
 const POOLED: u64 = 1 << 25;
+const HANDS_OVER: u64 = 1 << 26;
 
-/// Where a piece is in its sender's pool.
+/// Where a piece is, in its sender's pool or in a shuttle.
 #[derive(Clone, Copy)]
 pub struct Pooled {
     pub frame_length: usize,
     pub offset: usize,
     pub len: usize,
+    /// It is the last in its shuttle, which the receiver keeps.
+    pub hands_over: bool,
 }
 
 pub enum Piece<'a> {
@@ -41,7 +44,7 @@ pub fn write_inline(body: &mut Body, header: Option<&Header>, payload: &Buffer, 
 #[inline(always)]
 pub fn write_pooled(body: &mut Body, header: Option<&Header>, piece: Pooled) -> u64 {
     (body[2], body[3], body[4]) = (piece.frame_length as u64, piece.offset as u64, piece.len as u64);
-    write_header(body, header) | POOLED
+    write_header(body, header) | POOLED | if piece.hands_over { HANDS_OVER } else { 0 }
 }
 
 #[inline(always)]
@@ -57,7 +60,8 @@ pub fn read(first: u64, body: &Body) -> (Option<Header>, Piece<'_>) {
     let piece = if first & POOLED == 0 {
         Piece::Inline(&bytemuck::cast_slice(&body[2..])[..usize::from((first >> 16) as u8)])
     } else {
-        Piece::Pooled(Pooled { frame_length: body[2] as usize, offset: body[3] as usize, len: body[4] as usize })
+        let [frame_length, offset, len] = [body[2], body[3], body[4]].map(|word| word as usize);
+        Piece::Pooled(Pooled { frame_length, offset, len, hands_over: first & HANDS_OVER != 0 })
     };
     ((first & RESUMES == 0).then_some(header), piece)
 }
