@@ -73,7 +73,7 @@ pub use tables::*;
 pub mod on_one_host {
     use super::*;
     //                                    ranks  bytes       share
-    pub const BCAST: &[Row] = &[      Row(2,     64 * KIB,   ANY,       Board),
+    pub const BCAST: &[Row] = &[      Row(2,     2 * KIB,    ANY,       Board),
                                       Row(2,     ANY,        ANY,       Messages),
                                       Row(ANY,   ANY,        ANY,       Board)];
 

@@ -66,8 +66,7 @@ impl Exchange {
         stamp: u32,
     ) -> Option<Id> {
         let len = data.len();
-        let is_lent =
-            (direct::SHORTEST..=EAGER_LIMIT).contains(&len) && self.lend(transports, to, data).is_some();
+        let is_lent = (direct::SHORTEST..=EAGER_LIMIT).contains(&len) && self.lend(transports, to, data).is_some();
         let link = self.links.to(to);
         let lacks_credit = link.credit.cast_signed() < charge(len).cast_signed();
         if mode != Mode::Standard || len > EAGER_LIMIT || lacks_credit || is_lent {

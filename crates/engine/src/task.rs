@@ -40,9 +40,7 @@ impl Engine {
     /// Starts a future now, and leaves the rest of it to progress.
     #[inline(always)]
     pub fn spawn(&self, future: impl Future<Output = Result<Status>> + 'static) -> Ticket {
-        // With the room found first, only the future's arguments are written there.
-        let future = Box::into_pin(Box::write(Box::new_uninit(), future));
-        self.start(future, false)
+        self.start(Box::pin(future), false)
     }
 
     /// As `spawn`, but the future also advances while the program computes. So it must not call the program, or wait
@@ -54,7 +52,7 @@ impl Engine {
 
     fn start(&self, future: Steps, is_service: bool) -> Ticket {
         let id = self.state.borrow_mut().exchange.operations.add(Stage::Task, Buffer::EMPTY);
-        self.advance(id, is_service, future);
+        self.advance(Task { id, is_service, future });
         Ticket(id)
     }
 
@@ -65,7 +63,7 @@ impl Engine {
         for _ in 0..count {
             let Some(task) = self.tasks.borrow_mut().pop_front() else { break };
             if task.is_service || !services_only {
-                finished |= self.advance(task.id, task.is_service, task.future);
+                finished |= self.advance(task);
             } else {
                 self.tasks.borrow_mut().push_back(task);
             }
@@ -74,11 +72,12 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn advance(&self, id: Id, is_service: bool, mut future: Steps) -> bool {
-        let Poll::Ready(result) = poll(future.as_mut()) else {
-            self.tasks.borrow_mut().push_back(Task { id, is_service, future });
+    fn advance(&self, mut task: Task) -> bool {
+        let Poll::Ready(result) = poll(task.future.as_mut()) else {
+            self.tasks.borrow_mut().push_back(task);
             return false;
         };
+        let Task { id, future, .. } = task;
         drop(future);
         let exchange = &mut self.state.borrow_mut().exchange;
         match result {

@@ -124,9 +124,12 @@ impl Link {
 
     /// Awaits the reply to the last order.
     pub fn expect(&self, into: Buffer, len: usize, room: Vec<u8>) {
-        let ticket = self.team.engine().receive(Channel::Reply.from(&self.team, self.target), into);
-        self.track(ticket, Role::Reply { len, _room: room });
+        self.receive(into, Role::Reply { len, _room: room });
         self.note_reply();
+    }
+
+    fn receive(&self, into: Buffer, role: Role) {
+        self.track(self.team.engine().receive(Channel::Reply.from(&self.team, self.target), into), role);
     }
 
     /// Notes that the orders so far need no confirmation.

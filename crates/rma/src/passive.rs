@@ -56,7 +56,9 @@ impl Window {
 
     pub fn unlock_all(&self) -> Result {
         ensure!(matches!(self.epoch.get(), Epoch::LockAll(_)), RmaSync, "there is no epoch of MPI_Win_lock_all to end");
-        self.open_links().into_iter().for_each(Link::await_accesses);
+        if self.duty == Duty::Always {
+            self.open_links().into_iter().for_each(Link::await_accesses);
+        }
         self.opened.borrow().iter().for_each(|&rank| self.order_unlock(rank));
         let mut outcome = self.flush_all();
         while let Some(rank) = self.last_opened() {

@@ -17,13 +17,19 @@ impl<T> ByPeer<T> {
         self.0.get(peer.0 as usize)?.as_deref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_or_make(&mut self, peer: Peer, make: impl FnOnce() -> T) -> &mut T {
-        let index = peer.0 as usize;
-        if index >= self.0.len() {
-            self.0.resize_with(index + 1, || None);
+        if self.get(peer).is_none() {
+            self.insert(peer, make);
         }
-        self.0[index].get_or_insert_with(|| Box::new(make()))
+        self.0[peer.0 as usize].as_mut().expect("it has been made")
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn insert(&mut self, peer: Peer, make: impl FnOnce() -> T) {
+        self.0.resize_with(self.0.len().max(peer.0 as usize + 1), || None);
+        self.0[peer.0 as usize] = Some(Box::new(make()));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Peer, &T)> {

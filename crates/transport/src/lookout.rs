@@ -14,7 +14,10 @@ use std::time::{Duration, Instant};
 
 /// The longest that a batch of frames, or anything that arrives, goes unnoticed.
 const ALARM: Duration = Duration::from_micros(600);
-const POSTPONE_EVERY: Duration = Duration::from_micros(300);
+/// Setting a timer that ends before the kernel's next tick takes a virtual machine over 10 µs. So a poller that has long
+/// attended, and whose frames have all left at once, may leave arrivals unnoticed for a fraction of that time.
+const LONGEST_ALARM: Duration = Duration::from_millis(10);
+const ATTENDANCE_PER_ALARM: u32 = 4;
 const AT_ONCE: Duration = Duration::from_nanos(1);
 
 /// A rank that also has shared memory to poll favours the network for so long after any traffic on it,
@@ -70,8 +73,12 @@ impl Lookout {
 
     /// Leaves the network to a poller, for as long as it keeps calling this.
     pub fn expect_polls(&self) {
+        self.expect_poll_within(ALARM);
+    }
+
+    fn expect_poll_within(&self, time: Duration) {
         self.attended.store(true, SeqCst);
-        self.set_alarm(ALARM);
+        self.set_alarm(time);
     }
 
     /// For the helper, when it has polled and flushed: it watches again.
@@ -107,6 +114,10 @@ pub struct Attention {
     last_traffic: Instant,
     polls_to_skip: u32,
     postpone_at: Instant,
+    /// As it was last set.
+    alarm: Duration,
+    /// Since when no alarm has gone off and no frame has been left waiting.
+    calm_since: Option<Instant>,
 }
 
 impl Attention {
@@ -129,6 +140,8 @@ impl Attention {
             last_traffic,
             polls_to_skip: 0,
             postpone_at,
+            alarm: ALARM,
+            calm_since: None,
         })
     }
 
@@ -176,12 +189,23 @@ impl Attention {
         }
     }
 
+    /// A frame, or part of one, depends on a later poll.
+    #[inline]
+    pub fn note_delay(&mut self) {
+        self.calm_since = None;
+        if std::mem::replace(&mut self.alarm, ALARM) > ALARM {
+            self.lookout.expect_polls();
+            self.postpone_at = self.last_traffic;
+        }
+    }
+
     #[inline]
     pub fn note_flush(&self) {
         self.lookout.withheld.store(false, Relaxed);
     }
 
     /// Call it after a flush and before asking the network.
+    #[inline]
     pub fn note_poll(&mut self, now: Instant) {
         if std::mem::take(&mut self.traffic) {
             self.last_traffic = now;
@@ -193,9 +217,12 @@ impl Attention {
             }
             self.polls_to_skip = if quiet_for > BUSY { QUIET_STRIDE } else { 0 };
         }
-        if self.attending && (now >= self.postpone_at || !self.lookout.attended.load(Relaxed)) {
-            self.lookout.expect_polls();
-            self.postpone_at = now + POSTPONE_EVERY;
+        let has_lapsed = !self.lookout.attended.load(Relaxed);
+        if self.attending && (now >= self.postpone_at || has_lapsed) {
+            let since = *self.calm_since.insert(self.calm_since.filter(|_| !has_lapsed).unwrap_or(now));
+            self.alarm = ((now - since) / ATTENDANCE_PER_ALARM).clamp(ALARM, LONGEST_ALARM);
+            self.lookout.expect_poll_within(self.alarm);
+            self.postpone_at = now + self.alarm / 2;
         }
     }
 
@@ -204,4 +231,22 @@ impl Attention {
             self.lookout.nudge();
         }
     }
+}
+
+#[test]
+fn the_alarm_lengthens_with_calm_attendance_and_a_delayed_frame_or_a_lapse_shortens_it() {
+    let (mut attention, mut now) = (Attention::new(false).unwrap(), Instant::now());
+    let mut attend = |attention: &mut Attention, micros| {
+        for _ in 0..micros / 100 {
+            attention.note_traffic();
+            attention.note_poll(now);
+            now += Duration::from_micros(100);
+        }
+        attention.alarm
+    };
+    assert_eq!([2000, 50_000].map(|micros| attend(&mut attention, micros)), [ALARM, LONGEST_ALARM]);
+    attention.note_delay();
+    assert_eq!([0, 2000, 50_000].map(|micros| attend(&mut attention, micros)), [ALARM, ALARM, LONGEST_ALARM]);
+    attention.lookout.take_over();
+    assert_eq!(attend(&mut attention, 100), ALARM);
 }

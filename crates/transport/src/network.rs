@@ -13,7 +13,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// A poll of a fabric costs less than reading the clock.
+/// A poll of a fabric or of Ethernet costs less than reading the clock.
 const POLLS_PER_CLOCK_READING: u8 = 16;
 
 pub enum Network {
@@ -59,10 +59,11 @@ impl Network {
         }
     }
 
+    #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         match self {
             Self::Tcp(tcp) => tcp.poll(sink, now, thorough),
-            Self::Ethernet(ethernet) => ethernet.poll(sink, now),
+            Self::Ethernet(ethernet) => ethernet.poll(sink, now, thorough),
             Self::Fabric(fabric) => fabric.poll(sink, now, thorough),
             #[cfg(feature = "sim")]
             Self::Sim(sim) => sim.poll(sink),
@@ -72,7 +73,7 @@ impl Network {
     /// As `poll`, where some peers send by both Ethernet and TCP.
     fn poll_merging(&mut self, merge: &mut Merge, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         match self {
-            Self::Ethernet(ethernet) => ethernet.poll(&mut merge.lane(Lane::Ethernet, sink), now),
+            Self::Ethernet(ethernet) => ethernet.poll(&mut merge.lane(Lane::Ethernet, sink), now, thorough),
             Self::Tcp(tcp) => tcp.poll(&mut merge.lane(Lane::Tcp, sink), now, thorough),
             _ => self.poll(sink, now, thorough),
         }
@@ -94,6 +95,8 @@ pub struct Networks {
     /// With none there is no helper thread, and every poll asks the networks.
     attention: Option<Attention>,
     withholding: bool,
+    /// Since the last flush.
+    has_sent: bool,
     /// The latest reading of the clock, and how many more polls it serves.
     clock: (Instant, u8),
     on_fault: OnFault,
@@ -108,6 +111,7 @@ impl Networks {
             braid: None,
             attention: None,
             withholding: false,
+            has_sent: false,
             clock: (Instant::now(), 0),
             on_fault: panic_on_fault(),
         }
@@ -200,9 +204,15 @@ impl Networks {
             steering.note_done(to);
         }
         *carried += if sent == Sent::Done { payload.len() as u64 } else { 0 };
+        self.has_sent = true;
         self.withholding |= real!(network, it => it.withholds());
-        if let Some(attention) = self.attention.as_mut().filter(|_| sent == Sent::Done || *cursor != before) {
-            attention.note_send(self.withholding);
+        if let Some(attention) = &mut self.attention {
+            if sent == Sent::Done || *cursor != before {
+                attention.note_send(self.withholding);
+            }
+            if sent == Sent::Retry || self.withholding {
+                attention.note_delay();
+            }
         }
         sent
     }
@@ -218,6 +228,7 @@ impl Networks {
     }
 
     fn end_bursts(&mut self, late: bool) {
+        self.has_sent = false;
         self.each().for_each(|network| real!(network, it => it.flush(late)));
         if let Some(braid) = &mut self.braid {
             braid.0.end_bursts();
@@ -235,7 +246,9 @@ impl Networks {
     #[inline(never)]
     fn ask(&mut self, sink: &mut impl Sink, thorough: bool) -> bool {
         let flagged = self.attention.as_mut().is_some_and(Attention::take_flag);
-        self.end_bursts(flagged);
+        if self.has_sent {
+            self.end_bursts(flagged);
+        }
         let now = self.now(thorough || self.attention.as_ref().is_some_and(Attention::has_new_traffic));
         if let Some(attention) = &mut self.attention {
             attention.note_poll(now);
@@ -253,11 +266,13 @@ impl Networks {
         moved
     }
 
-    /// TCP and Ethernet time their packets, so only fabrics make do with an earlier reading.
+    /// TCP times its sweeps finely. The others make do with an earlier reading.
     #[inline(always)]
     fn now(&mut self, must_be_exact: bool) -> Instant {
         self.clock = match (self.clock, &self.open[..]) {
-            ((earlier, polls @ 1..), [(Network::Fabric(_), _)]) if !must_be_exact => (earlier, polls - 1),
+            ((earlier, polls @ 1..), [(Network::Fabric(_) | Network::Ethernet(_), _)]) if !must_be_exact => {
+                (earlier, polls - 1)
+            }
             _ => (Instant::now(), POLLS_PER_CLOCK_READING),
         };
         self.clock.0

@@ -47,6 +47,7 @@ macro_rules! suite {
                 a_two_way_stream_of_every_short_size_survives_full_queues
                 long_and_strided_frames_arrive_whole
                 short_frames_and_long_ones_keep_their_order
+                talk_that_changes_direction_arrives_whole
                 everyone_can_talk_to_everyone
                 a_receiver_that_is_away_holds_up_nobody_else
                 an_eager_frame_needs_no_receiver
@@ -211,6 +212,20 @@ fn long_and_strided_frames_arrive_whole(job: fn(usize) -> Job) {
     for len in [5, 4097, 32767, 32768, 32769, 65536, 262_145, 0, 3_000_000] {
         traffic.queue(0, 1, len, 1);
         traffic.queue(1, 0, len.min(300_000), 3);
+    }
+    traffic.finish();
+}
+
+/// Buffers change hands with such traffic, even while a frame the other way is half sent.
+fn talk_that_changes_direction_arrives_whole(job: fn(usize) -> Job) {
+    let (mut traffic, mut random) = (Traffic::new(job(2)), fastrand::Rng::with_seed(6));
+    for _ in 0..200 {
+        let (from, listener) = (random.usize(..2), random.usize(..3));
+        for _ in 0..random.choice([1, 1, 1, 40]).unwrap() {
+            let longest = random.choice([600, 600, 600, 600, 5000, 5000, 5000, 200_000]).unwrap();
+            traffic.queue(from, 1 - from, random.usize(..longest), 1);
+        }
+        traffic.step(|rank| rank == listener);
     }
     traffic.finish();
 }

@@ -66,8 +66,12 @@ struct Seat {
     stage: Stage,
 }
 
+/// It starts in the middle of a page, as shared memory's pools do.
 #[repr(C, align(4096))]
-struct Stage(UnsafeCell<[u8; STAGE_PARTS * ROUND_BYTES]>);
+struct Stage {
+    _skew: [u8; 2048],
+    bytes: UnsafeCell<[u8; STAGE_PARTS * ROUND_BYTES]>,
+}
 
 /// What all ranks must be doing in a round. It shares a cell's line, so checking it is free.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -263,7 +267,7 @@ impl Board {
     pub(super) fn data(&self, seat: usize, data: Data) -> Span<'_> {
         let start = match data.offset {
             None => self.seat(seat).cells[data.cell].data.get().cast::<u8>(),
-            Some(offset) => self.seat(seat).stage.0.get().cast::<u8>().wrapping_add(offset),
+            Some(offset) => self.seat(seat).stage.bytes.get().cast::<u8>().wrapping_add(offset),
         };
         // SAFETY: `round` chose a place that holds `len` bytes, and the mapping never goes.
         unsafe { Span::new(start, data.len) }

@@ -76,7 +76,8 @@ impl Board {
     pub async fn reduce(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer, root: Option<usize>) -> Result {
         let signature = Signature::of_reduction(root, input.len());
         let output = Some(output).filter(|_| root.is_none_or(|root| root == self.rank));
-        if input.len() * self.shape.top.len() <= TREE_BYTES || self.size() == 2 {
+        let suits_pair = self.size() == 2 && (root.is_some() || input.len() <= ROUND_BYTES);
+        if input.len() * self.shape.top.len() <= TREE_BYTES || suits_pair {
             self.reduce_by_tree(root, input, output, reducer).await
         } else {
             Box::pin(self.reduce_by_slices(signature, input, output, reducer)).await

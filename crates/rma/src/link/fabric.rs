@@ -5,7 +5,7 @@
 //! messages, and a window that sees only such epochs is never pinned.
 
 use super::{Link, Role};
-use crate::order::{Channel, LONGEST_KEY, Order, SHORT};
+use crate::order::{LONGEST_KEY, Order, SHORT};
 use crate::spot::lend;
 use rampion_datatype::Buffer;
 use rampion_engine::{Direction, Import};
@@ -65,9 +65,7 @@ impl Link {
         self.reach.key.replace(Key::Lacking);
         let mut room = vec![0; LONGEST_KEY];
         // SAFETY: the receive takes the vector with it.
-        let ticket =
-            self.team.engine().receive(Channel::Reply.from(&self.team, self.target), unsafe { lend(&mut room) });
-        self.track(ticket, Role::Key(room));
+        self.receive(unsafe { lend(&mut room) }, Role::Key(room));
         self.push(fences, &Order::Export);
     }
 

@@ -48,8 +48,10 @@ pub struct Ethernet {
     pool: Pool,
     patience: Duration,
     on_fault: OnFault,
-    /// The peers that ticks attend to. The timer runs while there are any.
+    /// The peers that ticks attend to. While there are any, the timer is running or has gone off.
     unsettled: Vec<Peer>,
+    last_tick: Option<Instant>,
+    /// The tick that the timer counts from. Only sleepers need it, so only a thorough poll brings it up to date.
     timer_set_at: Option<Instant>,
     /// Within a poll, it also lists the peers that are owed an answer.
     bursts: Bursts,
@@ -75,6 +77,7 @@ impl Ethernet {
             patience: crate::contract::patience(settings),
             on_fault: crate::contract::panic_on_fault(),
             unsettled: Vec::new(),
+            last_tick: None,
             timer_set_at: None,
             bursts: Bursts::new(),
         })
@@ -186,6 +189,7 @@ impl Ethernet {
         if !channel.is_unsettled && !channel.link.is_settled() {
             channel.is_unsettled = true;
             self.unsettled.push(peer);
+            self.last_tick.get_or_insert_with(Instant::now);
             if self.timer_set_at.is_none() {
                 self.set_timer();
             }
@@ -194,7 +198,7 @@ impl Ethernet {
 
     /// Starts the timer afresh, or stops it if no link needs it.
     fn set_timer(&mut self) {
-        self.timer_set_at = (!self.unsettled.is_empty()).then(Instant::now);
+        self.timer_set_at = self.last_tick;
         let it_value = self.timer_set_at.map_or(Duration::ZERO, |_| TICK).try_into().expect("a tick is short");
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
         rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once).expect("it is a timer");
@@ -221,7 +225,7 @@ impl Ethernet {
     }
 
     /// Acknowledgements count as movement only if something was waiting for them.
-    pub fn poll(&mut self, sink: &mut impl Sink, now: Instant) -> bool {
+    pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         let mut moved = false;
         for _ in 0..PACKETS_PER_POLL {
             let Some((news, appetite)) = self.receive(sink) else { break };
@@ -231,8 +235,11 @@ impl Ethernet {
             }
         }
         self.transmit_withheld();
-        if let Some(elapsed) = self.timer_set_at.map(|at| now - at).filter(|&elapsed| elapsed >= TICK) {
+        if let Some(elapsed) = self.last_tick.map(|at| now - at).filter(|&elapsed| elapsed >= TICK) {
             moved |= self.tick(elapsed.min(LONGEST_TICK));
+        }
+        if thorough && self.timer_set_at != self.last_tick {
+            self.set_timer();
         }
         moved
     }
@@ -286,7 +293,7 @@ impl Ethernet {
             channel.is_unsettled = !channel.ended && !channel.link.is_settled();
             channel.is_unsettled
         });
-        self.set_timer();
+        self.last_tick = (!self.unsettled.is_empty()).then(Instant::now);
         moved || (self.channels.leaving && self.has_left())
     }
 

@@ -1,7 +1,7 @@
 //! A packet socket that hears one rank's frames, on any interface, in a ring that it shares with the kernel.
 
 use super::packet::{ETHERTYPE, Keys};
-use rampion_os::memory::Mapping;
+use rampion_os::memory::{Lines, Mapping};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use std::io;
 use std::mem::{MaybeUninit, offset_of};
@@ -98,6 +98,8 @@ impl Socket {
         // SAFETY: an aligned slot of the mapping starts with its status, which the kernel also treats as atomic.
         let status = unsafe { AtomicU32::from_ptr(slot.cast()) };
         if status.load(Acquire) & libc::TP_STATUS_USER == 0 {
+            // The packet can then cross from the kernel's core beside its status, and not after it.
+            Lines::of(slot.wrapping_add(64), 128).prefetch();
             return None;
         }
         // SAFETY: the kernel has filled the slot, with offsets that lie inside it, and keeps off until it is returned.

@@ -31,10 +31,8 @@ impl Wish {
 }
 
 /// The packet size where each packet costs a system call. With its headers it fits the kernel's largest segment.
+/// Such packets carry long messages too, twice as fast as a read.
 pub const SOCKET_PACKET_BYTES: usize = 63 << 10;
-
-/// Through sockets a read costs three more messages, which is more than copying this much into a few large packets.
-pub const LONGEST_COPIED: usize = 256 << 10;
 
 /// What is known of a device once it is open.
 pub struct Facts {

@@ -97,7 +97,7 @@ pub struct Links {
 }
 
 impl Links {
-    #[inline]
+    #[inline(always)]
     pub fn to(&mut self, peer: Peer) -> &mut Link {
         self.by_peer.get_or_make(peer, || {
             self.used.push(peer);

@@ -14,7 +14,7 @@ mod waker;
 use crate::burst::Bursts;
 use crate::contract::{Cursor, DirectBytes, Fault, Handle, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
 use crate::tcp::wire::{self, HEAD};
-use device::{Device, Event, Facts, LONGEST_COPIED, Remote, SOCKET_PACKET_BYTES, Start, Ticket};
+use device::{Device, Event, Facts, Remote, SOCKET_PACKET_BYTES, Start, Ticket};
 use link::{Label, Links, Packet};
 use pool::Pool;
 use rampion_base::settings::{Settings, Transport};
@@ -195,7 +195,7 @@ impl Fabric {
     }
 
     /// Lengthens the stream by up to `wanted` bytes, which the caller fills in. A link that has ended gives none.
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, to: Peer, wanted: usize) -> Option<(*mut u8, usize)> {
         let link = self.links.to(to);
         if !link.has_room(self.packet_bytes) && !link.ended {
@@ -264,7 +264,7 @@ impl Fabric {
     /// # Safety
     /// As for [`Transports::expose`](crate::Transports::expose).
     pub unsafe fn expose(&mut self, to: Peer, token: u32, data: *const [u8]) -> Option<Handle> {
-        if self.packet_bytes == SOCKET_PACKET_BYTES && data.len() <= LONGEST_COPIED {
+        if self.packet_bytes == SOCKET_PACKET_BYTES {
             return None;
         }
         let (remote, name) = (self.remote(to)?, self.name_of(token));
@@ -305,11 +305,12 @@ impl Fabric {
     }
 
     /// A `thorough` poll that finds nothing prepares the wake source for a sleep.
+    #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         if self.dormant {
             return false;
         }
-        let moved = self.start_reads(sink) | self.take_events(sink);
+        let moved = (!self.reads.is_empty() && self.start_reads(sink)) | self.take_events(sink);
         for _ in 0..self.backlogged.len() {
             let peer = self.backlogged.pop_front().expect("they were counted");
             self.links.to(peer).listed = false;
@@ -330,6 +331,7 @@ impl Fabric {
         moved
     }
 
+    #[inline(always)]
     fn take_events(&mut self, sink: &mut impl Sink) -> bool {
         let (mut moved, mut marked, mut failures) = (false, Vec::new(), Vec::new());
         self.device.poll(&mut |event| match event {

@@ -10,9 +10,7 @@ mod sys;
 pub use choose::Providers;
 
 use crate::contract::Handle;
-use crate::fabric::device::{
-    Descriptor, Device, Event, Facts, LONGEST_COPIED, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish,
-};
+use crate::fabric::device::{Descriptor, Device, Event, Facts, Remote, SOCKET_PACKET_BYTES, Start, Ticket, Wish};
 use crate::fabric::pool::Chunk;
 use crate::offer::Driver;
 use choose::Candidate;
@@ -28,6 +26,8 @@ use sys::*;
 
 /// The most that `ofi_rxm` sends in one piece. A longer message takes three more.
 const PACKET_BYTES: usize = 16 << 10;
+/// Through sockets an access costs three more messages.
+const SHORTEST_EMULATED_ACCESS: usize = (256 << 10) + 1;
 const RECEIVE_BYTES: usize = 2 << 20;
 /// Sends, reads and writes under way. With the receives they fit the completion queue, whose overrun verbs cannot detect.
 const MAX_OPERATIONS: usize = 1024;
@@ -162,7 +162,7 @@ impl Ofi {
             let shortest_access = match choose::writes_by_card(provider) {
                 true => Some(0),
                 // The owner must poll, so it must be woken.
-                false => (wraps_sockets && waitable).then_some(LONGEST_COPIED + 1),
+                false => (wraps_sockets && waitable && !is_stream).then_some(SHORTEST_EMULATED_ACCESS),
             };
             let random = rampion_bootstrap::random::<8>().map_err(|cause| cause.to_string())?;
             let mut ofi = Self {

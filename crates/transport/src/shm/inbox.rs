@@ -61,6 +61,7 @@ impl Inlet {
             if appetite == Appetite::Enough || self.consumer.consumed() == end {
                 break;
             }
+            self.consumer.read_ahead(ring, self.consumer.consumed() == end - SLOTS + 1);
             if bytes >= BYTES_PER_RELEASE {
                 let Some(rest) = allowance.checked_sub(bytes) else { break };
                 allowance = rest;
@@ -137,7 +138,12 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(segment: &Rc<Segment>, me: usize, peers: impl Iterator<Item = (Peer, Rc<Shuttles>)>, crowded: bool) -> Self {
+    pub fn new(
+        segment: &Rc<Segment>,
+        me: usize,
+        peers: impl Iterator<Item = (Peer, Rc<Shuttles>)>,
+        crowded: bool,
+    ) -> Self {
         let inlet = |(from, (peer, shuttles))| Inlet {
             peer,
             lane: segment.lane(from, me),

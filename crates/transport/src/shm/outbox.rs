@@ -115,7 +115,15 @@ impl Outbox {
         // Long chunks make each copy start up less, but the pool must have two for every rank.
         let longest = (POOL_BYTES / 2 / segment.ranks().next_power_of_two()).clamp(CHUNK_BYTES, 4 * CHUNK_BYTES);
         let chunk_bytes = if crowded { CHUNK_BYTES } else { longest };
-        Self { me, crowded, chunk_bytes, segment: segment.clone(), outlets, freed_chunks: VecDeque::new(), untouched: 0 }
+        Self {
+            me,
+            crowded,
+            chunk_bytes,
+            segment: segment.clone(),
+            outlets,
+            freed_chunks: VecDeque::new(),
+            untouched: 0,
+        }
     }
 
     pub fn shuttles(&self) -> impl Iterator<Item = Rc<Shuttles>> {

@@ -12,6 +12,10 @@ pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 128 };
 
 /// Owning slots early keeps a stream's cache misses out of the store buffer, where they would be taken one by one.
 const PREFETCH_AHEAD: u64 = 8;
+/// How far ahead the consumer of a stream reads. Any further, and it would take those lines back.
+const READ_AHEAD: u64 = PREFETCH_AHEAD / 2;
+/// Consecutive slots lie this far apart, which keeps the consumer's own prefetcher from doing so.
+const STRIDE: u64 = 27;
 
 /// What a slot holds besides its first word, of which the low byte is the ring's.
 pub type Body = [u64; 7];
@@ -36,7 +40,7 @@ unsafe impl Sync for Ring {}
 impl Ring {
     #[inline(always)]
     fn slot(&self, position: u64) -> &Slot {
-        &self.slots[(position % SLOTS) as usize]
+        &self.slots[(position.wrapping_mul(STRIDE) % SLOTS) as usize]
     }
 }
 
@@ -120,6 +124,16 @@ impl Consumer {
     #[inline(always)]
     pub fn prefetch_next(&self, ring: &Ring) {
         prefetch(std::ptr::from_ref(ring.slot(self.consumed + 1)).cast());
+    }
+
+    /// Starts to fetch the next few slots, or unless the reading `is_new`, only the last of them.
+    #[inline(always)]
+    pub fn read_ahead(&self, ring: &Ring, is_new: bool) {
+        let fetch = |ahead: u64| prefetch(std::ptr::from_ref(ring.slot(self.consumed + ahead)).cast());
+        if is_new {
+            (1..READ_AHEAD).for_each(fetch);
+        }
+        fetch(READ_AHEAD);
     }
 
     #[inline(always)]

@@ -36,3 +36,20 @@ impl Shuttles {
         self.held.borrow_mut().push(offset & !(self.bytes - 1));
     }
 }
+
+#[test]
+fn no_two_overlap_and_the_one_emptied_last_is_filled_first() {
+    for ranks in [1, 2, 3, 33, 128] {
+        let segment = Segment::map(rampion_os::memory::anonymous_file().unwrap(), ranks).unwrap();
+        let mut all: Vec<_> = (0..ranks).map(|rank| Segment::pool(rank)..Segment::dock(rank)).collect();
+        for (me, peer) in (0..ranks * ranks).map(|pair| (pair / ranks, pair % ranks)) {
+            let (mine, theirs) = (Shuttles::new(&segment, me, peer), Shuttles::new(&segment, peer, me));
+            let sent = mine.take().unwrap();
+            theirs.keep(sent.end - 1);
+            assert_eq!(theirs.take().as_ref(), Some(&sent));
+            all.extend(std::iter::successors(Some(sent), |_| mine.take()));
+        }
+        all.sort_by_key(|range| range.start);
+        assert!(all.is_sorted_by(|one, next| one.end <= next.start) && all[all.len() - 1].end <= Segment::pool(ranks));
+    }
+}

@@ -181,6 +181,16 @@ impl Ucx {
         request.map(|_| Start::Done)
     }
 
+    #[inline(never)]
+    fn empty_mailbox(&mut self, on_event: &mut dyn FnMut(Event)) {
+        self.mailbox.packets.borrow_mut().drain(..).for_each(|packet| on_event(Event::Packet(&packet)));
+        for (request, ticket, status) in self.mailbox.completions.borrow_mut().drain(..) {
+            // SAFETY: the request is over, and ours.
+            unsafe { (self.library.ucp_request_free)(request) };
+            on_event(Event::Completion(ticket, self.library.check("a transfer failed", status)));
+        }
+    }
+
     /// Starts a flush, which completes once all that has been started for a peer has reached it.
     fn flush(&mut self, Remote(endpoint): Remote, ticket: Ticket) -> Result<Start, String> {
         let flush = self.library.ucp_ep_flush_nbx;
@@ -310,11 +320,8 @@ impl Device for Ucx {
         // SAFETY: the worker is open.
         unsafe { (self.library.ucp_worker_progress)(self.worker) };
         self.mailbox.listener.set(null_mut());
-        self.mailbox.packets.borrow_mut().drain(..).for_each(|packet| on_event(Event::Packet(&packet)));
-        for (request, ticket, status) in self.mailbox.completions.borrow_mut().drain(..) {
-            // SAFETY: the request is over, and ours.
-            unsafe { (self.library.ucp_request_free)(request) };
-            on_event(Event::Completion(ticket, self.library.check("a transfer failed", status)));
+        if !(self.mailbox.packets.borrow().is_empty() && self.mailbox.completions.borrow().is_empty()) {
+            self.empty_mailbox(on_event);
         }
     }
 

@@ -143,6 +143,8 @@ fn preferences(wish: &Wish) -> Vec<(&'static str, String)> {
         preferences.push(("NET_DEVICES", Vec::from_iter(names).join(",")));
         // With nothing to register there is no need for a cache.
         preferences.push(("RCACHE_ENABLE", "n".to_owned()));
+        // Left to itself, UCX then gathers short packets in the kernel, and sends long ones in small fragments.
+        preferences.push(("ZCOPY_THRESH", "16k".to_owned()));
     }
     preferences
 }
