@@ -12,6 +12,7 @@ use std::rc::Rc;
 pub const PROC_NULL: i32 = -2;
 pub const FROM_NOBODY: Status = Status { source: PROC_NULL, ..Status::EMPTY };
 pub const TAG_UB: i32 = i32::MAX;
+const LONGEST_SENT_FIRST: usize = 4096;
 
 /// A rank as the program gave it, not yet checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,9 +205,13 @@ impl Comm {
     #[inline(always)]
     pub fn sendrecv(&self, data: &Buffer, to: (Rank, Tag), buffer: Buffer, from: (Rank, Tag)) -> Result<Outcome> {
         let (route, pattern) = (self.route(to.0, to.1)?, self.pattern(from.0, from.1)?);
-        let sending = self.post_send(data, route, SendMode::Standard)?;
-        let receiving = pattern.map(|pattern| self.engine().wait(self.engine().receive(pattern, buffer)));
-        let mut outcome = receiving.unwrap_or(Outcome { status: FROM_NOBODY, error: None });
+        let send = || route.and_then(|(to, envelope)| self.engine().send(to, envelope, data, Mode::Standard));
+        // Short data leaves at once. The way for longer data depends on whether a receive is posted.
+        let early = (data.len() <= LONGEST_SENT_FIRST).then(send);
+        let receiving = pattern.map(|pattern| self.engine().receive(pattern, buffer));
+        let sending = early.unwrap_or_else(send);
+        let received = receiving.map(|ticket| self.engine().wait(ticket));
+        let mut outcome = received.unwrap_or(Outcome { status: FROM_NOBODY, error: None });
         if let Some(ticket) = sending {
             outcome.error = outcome.error.or(self.await_send(ticket).err());
         }

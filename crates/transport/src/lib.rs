@@ -236,7 +236,7 @@ impl Transports {
 
     /// From now on polls leave a quiet network alone, and rely on a thread that runs [`Lookout::watch`].
     pub fn post_lookout(&mut self) -> Result<Arc<Lookout>> {
-        self.networks.post_lookout(self.neighbours().count() > 1)
+        self.networks.post_lookout(self.neighbours().count() > 1, self.neighbours().crowded())
     }
 
     /// Until this is called, a fault panics.

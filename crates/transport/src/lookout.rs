@@ -30,6 +30,7 @@ const QUIET: Duration = Duration::from_millis(4);
 /// What the helper thread shares with the pollers. It needs no lock.
 pub struct Lookout {
     alarm: OwnedFd,
+    shortest_alarm: Duration,
     sources: Mutex<Vec<Arc<OwnedFd>>>,
     /// Implies that the alarm is set.
     attended: AtomicBool,
@@ -73,7 +74,7 @@ impl Lookout {
 
     /// Leaves the network to a poller, for as long as it keeps calling this.
     pub fn expect_polls(&self) {
-        self.expect_poll_within(ALARM);
+        self.expect_poll_within(self.shortest_alarm);
     }
 
     fn expect_poll_within(&self, time: Duration) {
@@ -121,10 +122,12 @@ pub struct Attention {
 }
 
 impl Attention {
-    pub fn new(has_neighbours: bool) -> rustix::io::Result<Self> {
+    /// A `crowded` rank is often off its core for longer than the usual alarm.
+    pub fn new(has_neighbours: bool, crowded: bool) -> rustix::io::Result<Self> {
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let lookout = Arc::new(Lookout {
             alarm: rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
+            shortest_alarm: if crowded { LONGEST_ALARM } else { ALARM },
             sources: Mutex::default(),
             attended: AtomicBool::new(false),
             withheld: AtomicBool::new(false),
@@ -193,7 +196,7 @@ impl Attention {
     #[inline]
     pub fn note_delay(&mut self) {
         self.calm_since = None;
-        if std::mem::replace(&mut self.alarm, ALARM) > ALARM {
+        if std::mem::replace(&mut self.alarm, self.lookout.shortest_alarm) > self.lookout.shortest_alarm {
             self.lookout.expect_polls();
             self.postpone_at = self.last_traffic;
         }
@@ -220,7 +223,7 @@ impl Attention {
         let has_lapsed = !self.lookout.attended.load(Relaxed);
         if self.attending && (now >= self.postpone_at || has_lapsed) {
             let since = *self.calm_since.insert(self.calm_since.filter(|_| !has_lapsed).unwrap_or(now));
-            self.alarm = ((now - since) / ATTENDANCE_PER_ALARM).clamp(ALARM, LONGEST_ALARM);
+            self.alarm = ((now - since) / ATTENDANCE_PER_ALARM).clamp(self.lookout.shortest_alarm, LONGEST_ALARM);
             self.lookout.expect_poll_within(self.alarm);
             self.postpone_at = now + self.alarm / 2;
         }
@@ -235,7 +238,7 @@ impl Attention {
 
 #[test]
 fn the_alarm_lengthens_with_calm_attendance_and_a_delayed_frame_or_a_lapse_shortens_it() {
-    let (mut attention, mut now) = (Attention::new(false).unwrap(), Instant::now());
+    let (mut attention, mut now) = (Attention::new(false, false).unwrap(), Instant::now());
     let mut attend = |attention: &mut Attention, micros| {
         for _ in 0..micros / 100 {
             attention.note_traffic();

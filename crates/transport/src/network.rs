@@ -155,8 +155,8 @@ impl Networks {
         self.on_fault = on_fault;
     }
 
-    pub fn post_lookout(&mut self, has_neighbours: bool) -> Result<Arc<Lookout>> {
-        let attention = Attention::new(has_neighbours).or_fail(ErrorClass::Other, "cannot create a timer")?;
+    pub fn post_lookout(&mut self, has_neighbours: bool, crowded: bool) -> Result<Arc<Lookout>> {
+        let attention = Attention::new(has_neighbours, crowded).or_fail(ErrorClass::Other, "cannot create a timer")?;
         self.each().filter_map(|network| network.wake_source()).for_each(|it| attention.lookout.add_source(it));
         self.flush();
         Ok(self.attention.insert(attention).lookout.clone())

@@ -66,9 +66,9 @@ fn a_root_that_runs_ahead_overwrites_nothing() {
     }
 }
 
-/// A reduction by slices holds two parts of the stage while it asks for the third.
+/// A reduction by slices holds two parts of a crowded stage while it asks for the third. On others, pairs trade places.
 #[test]
-fn long_data_goes_round_a_crowded_stage_many_times() {
+fn long_data_goes_round_the_stage_many_times() {
     let kinds = [
         Kind::Allreduce,
         Kind::Reduce,
@@ -79,8 +79,8 @@ fn long_data_goes_round_a_crowded_stage_many_times() {
         Kind::Alltoall,
         Kind::ReduceScatter,
     ];
-    for ranks in [2, 3, 9] {
-        let (world, mut random) = (World::with_crowding(&vec![0; ranks], None, true), fastrand::Rng::with_seed(1));
+    for (ranks, crowded) in [2, 3, 9].into_iter().flat_map(|ranks| [(ranks, true), (ranks, false)]) {
+        let (world, mut random) = (World::with_crowding(&vec![0; ranks], None, crowded), fastrand::Rng::with_seed(1));
         let teams = world.everyone();
         make_busy(&world, &teams, epyc);
         let case = |_| {
