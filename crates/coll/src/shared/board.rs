@@ -15,7 +15,7 @@ use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::{Error, Result, error};
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
-use rampion_os::memory::{Lines, prefetch_for_write};
+use rampion_os::memory::{Lines, SPARE_LINES, misses, prefetch_for_write, scatter};
 use std::cell::{Cell, UnsafeCell};
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -54,7 +54,8 @@ struct Counter(AtomicU64);
 /// Its pages are first touched by its owner, which puts them on the owner's NUMA node.
 #[repr(C, align(4096))]
 struct Seat {
-    cells: [Notice; CELLS as usize],
+    /// The cells, and then their [spares](SPARE_LINES).
+    cells: [[Notice; CELLS as usize]; 1 + SPARE_LINES as usize],
     /// The last round that this rank has no more use for.
     finished: Counter,
     /// On the first seat only: how many ranks are waiting for others to finish.
@@ -139,6 +140,12 @@ pub struct Board {
     pub(super) stamp: Cell<Stamp>,
     /// Whether that call waits where it stands, and so never returns to be polled again.
     pub(super) blocks: Cell<bool>,
+    /// How many each cell has. A large team's readers would keep taking them from their writer.
+    spares: usize,
+    /// For each seat, the copy of this round's cell that has been found, or else is to be looked at next.
+    copies: Cell<[u8; FAN_IN]>,
+    /// What this rank's cell is to hold. Copying the cell itself would wait for its line.
+    draft: UnsafeCell<[u8; INLINE_BYTES]>,
     /// To the next rank.
     distance: Distance,
     sampled_round: Cell<u64>,
@@ -191,6 +198,9 @@ impl Board {
             share_of_round: ROUND_BYTES / team.size(),
             stamp: Cell::default(),
             blocks: Cell::new(false),
+            spares: if neighbours.crowded() || team.size() > FAN_IN { 0 } else { SPARE_LINES as usize },
+            copies: Cell::default(),
+            draft: UnsafeCell::new([0; _]),
             distance: Distance::default(),
             sampled_round: Cell::new(0),
             round: Cell::new(0),
@@ -226,11 +236,23 @@ impl Board {
         unsafe { &*self.seats.add(seat) }
     }
 
+    #[inline(always)]
+    fn copy_of(&self, seat: usize) -> &Cell<u8> {
+        &self.copies.as_array_of_cells()[seat % FAN_IN]
+    }
+
+    /// The copy of a seat's cell that this rank reads.
+    #[inline(always)]
+    fn notice(&self, seat: usize, cell: usize) -> &Notice {
+        &self.seat(seat).cells[usize::from(self.copy_of(seat).get())][cell]
+    }
+
     /// Starts the next round, in which seats publish `len` bytes that are read until `linger` rounds later.
     #[inline(always)]
     pub(super) fn round(&self, signature: Signature, len: usize, linger: u64) -> Round<'_> {
         let number = self.round.get() + 1;
         self.round.set(number);
+        self.copies.set([self.spares as u8; _]);
         let offset = (len > INLINE_BYTES || linger > 0).then(|| self.take_stage(len, number + linger));
         let signature = Signature(signature.0 ^ u64::from(self.stamp.get().bits()) << STAMP_SHIFT);
         Round { board: self, number, signature, data: Data { cell: cell_of(number), offset, len }, trade: None }
@@ -266,7 +288,8 @@ impl Board {
     #[inline(always)]
     pub(super) fn data(&self, seat: usize, data: Data) -> Span<'_> {
         let start = match data.offset {
-            None => self.seat(seat).cells[data.cell].data.get().cast::<u8>(),
+            None if seat == self.rank => self.draft.get().cast::<u8>(),
+            None => self.notice(seat, data.cell).data.get().cast::<u8>(),
             Some(offset) => self.seat(seat).stage.bytes.get().cast::<u8>().wrapping_add(offset),
         };
         // SAFETY: `round` chose a place that holds `len` bytes, and the mapping never goes.
@@ -339,10 +362,9 @@ impl Drop for Board {
     }
 }
 
-/// Consecutive rounds are far apart, so that reading one's cell does not prefetch the next from under its writer.
 #[inline(always)]
 fn cell_of(round: u64) -> usize {
-    (round * 27 % CELLS) as usize
+    scatter(round, CELLS)
 }
 
 /// Where each seat has a round's data.
@@ -399,9 +421,15 @@ impl<'a> Round<'a> {
     /// For a seat that nobody waits on.
     #[inline(always)]
     pub fn publish_quietly(&self, seat: usize) {
-        let cell = &self.board.seat(seat).cells[self.data.cell];
-        cell.signature.store(self.signature.0, Relaxed);
-        cell.round.store(self.number, Release);
+        for cells in &self.board.seat(seat).cells[..=self.board.spares] {
+            let cell = &cells[self.data.cell];
+            if seat == self.board.rank && self.data.offset.is_none() && self.data.len > 0 {
+                // SAFETY: nobody reads the cell's data until the round is stored, and the draft is this rank's alone.
+                unsafe { cell.data.get().write(self.board.draft.get().read()) };
+            }
+            cell.signature.store(self.signature.0, Relaxed);
+            cell.round.store(self.number, Release);
+        }
         if let Some(residence) = self.board.residence.as_ref().filter(|_| seat == self.board.rank) {
             residence.arrive(&self.board.seat(0).cores, rampion_os::thread::current_cpu, self.number);
         }
@@ -421,8 +449,12 @@ impl<'a> Round<'a> {
     fn publish_to(&self, seat: usize, readers: &[Neighbour]) {
         self.publish_quietly(seat);
         self.board.engine.neighbours().wake(readers.iter().copied());
-        // Nobody reads the next cell yet, so owning it now takes one crossing off the next round.
-        prefetch_for_write(std::ptr::from_ref(&self.board.seat(seat).cells[cell_of(self.number + 1)]).cast());
+        // Nobody reads the next cells yet, so owning them now takes one crossing off their rounds.
+        for cells in &self.board.seat(seat).cells[..=self.board.spares] {
+            for round in [self.number + 1, self.number + 2] {
+                prefetch_for_write(std::ptr::from_ref(&cells[cell_of(round)]).cast());
+            }
+        }
     }
 
     /// A seat's staged data, if it is worth polling. A large team's readers would keep taking it from its writer.
@@ -446,17 +478,27 @@ impl<'a> Round<'a> {
     /// Checks that a seat which has published is doing the same as this rank.
     #[inline(always)]
     pub fn check(&self, seat: usize) -> Result {
-        let theirs = Signature(self.board.seat(seat).cells[self.data.cell].signature.load(Relaxed));
+        let theirs = Signature(self.board.notice(seat, self.data.cell).signature.load(Relaxed));
         if theirs == self.signature { Ok(()) } else { Err(self.board.mismatch(self.signature, seat, theirs)) }
     }
 
     #[inline(always)]
     pub fn published(&self, seat: usize) -> impl Future<Output = Result> {
-        let round = &self.board.seat(seat).cells[self.data.cell].round;
         poll_fn(
             #[inline(always)]
             move |_| {
-                let data = self.staged(seat);
+                let copy = self.board.copy_of(seat);
+                while copy.get() > 0 {
+                    let seen = self.board.notice(seat, self.data.cell).round.load(Acquire);
+                    if seen == self.number {
+                        return Ready(self.check(seat));
+                    }
+                    copy.set(copy.get() - misses(seen, self.number) as u8);
+                    if !self.board.blocks.get() {
+                        return Pending;
+                    }
+                }
+                let (round, data) = (&self.board.notice(seat, self.data.cell).round, self.staged(seat));
                 if self.board.blocks.get() {
                     let is_last = self.board.residence.as_ref().is_some_and(|it| it.is_last(self.number));
                     self.board.engine.wait_for_word(round, self.number, data, is_last);

@@ -50,18 +50,18 @@ impl Inlet {
     #[inline(never)]
     fn drain(&mut self, sink: &mut impl Sink) -> Appetite {
         let (ring, end, mut appetite) = (&self.lane.ring, self.consumer.consumed() + SLOTS, Appetite::More);
-        let mut allowance = BYTES_PER_DRAIN;
+        let (mut allowance, mut is_new) = (BYTES_PER_DRAIN, true);
         while let Some((first_word, body)) = self.consumer.peek(ring) {
             let bytes;
             (appetite, bytes) = match slot::read(first_word, body) {
                 (Some(header), Piece::Inline(bytes)) => (sink.begin(self.peer, header, bytes.len(), bytes), 0),
                 _ => self.deliver_any(first_word, body, sink),
             };
-            self.consumer.pop();
-            if appetite == Appetite::Enough || self.consumer.consumed() == end {
+            self.consumer.pop(first_word);
+            if appetite == Appetite::Enough || self.consumer.consumed() >= end {
                 break;
             }
-            self.consumer.read_ahead(ring, self.consumer.consumed() == end - SLOTS + 1);
+            self.consumer.read_ahead(ring, std::mem::take(&mut is_new));
             if bytes >= BYTES_PER_RELEASE {
                 let Some(rest) = allowance.checked_sub(bytes) else { break };
                 allowance = rest;

@@ -4,7 +4,7 @@
 //! the others. With no chunk to be had, pieces travel in the slots themselves.
 
 use super::distance::Distance;
-use super::ring::Producer;
+use super::ring::{Body, Producer};
 use super::segment::{Desk, Lane, Mapped, POOL_BYTES, Segment};
 use super::shuttles::Shuttles;
 use super::slot::{self, Pooled};
@@ -68,10 +68,10 @@ pub struct Outbox {
 }
 
 impl Outlet {
-    /// Hands over the slot that has just been written.
+    /// Writes a slot and hands it over.
     #[inline(always)]
-    fn publish(&mut self, first_word: u64, me: usize, crowded: bool) {
-        self.producer.push(&self.lane.ring, first_word);
+    fn publish(&mut self, me: usize, crowded: bool, write: impl Fn(&mut Body) -> u64) {
+        self.producer.push(&self.lane.ring, write);
         if self.lane.watched.0.load(Relaxed) == 0 {
             std::hint::cold_path();
             self.desk.knocks.0[me / 64].fetch_or(1 << (me % 64), Release);
@@ -136,86 +136,88 @@ impl Outbox {
             return self.send_pieces(to, header, payload, at);
         }
         let outlet = &mut self.outlets[to];
-        let Some(body) = outlet.producer.vacancy(&outlet.lane.ring) else { return Sent::Retry };
-        let first_word = slot::write_inline(body, Some(header), payload, 0, payload.len());
-        outlet.publish(first_word, self.me, self.crowded);
+        if !outlet.producer.has_room(&outlet.lane.ring) {
+            return Sent::Retry;
+        }
+        outlet.publish(
+            self.me,
+            self.crowded,
+            #[inline(always)]
+            |body| slot::write_inline(body, Some(header), payload, 0, payload.len()),
+        );
         Sent::Done
     }
 
     /// The cursor is zero until the header has gone, and then one more than the bytes that have.
     #[inline(always)]
     fn send_pieces(&mut self, to: usize, header: &Header, payload: &Buffer, at: &mut Cursor) -> Sent {
-        let is_streaming = std::mem::replace(&mut self.outlets[to].is_streaming, true);
-        while at.0 <= payload.len() {
-            let (header, sent) = (Some(header).filter(|_| at.0 == 0), at.0.saturating_sub(1));
-            let written = if payload.len() > PREFETCHED_BYTES && self.outlets[to].has_shuttle() {
-                self.write_to_shuttle(to, header, payload, sent)
-            } else {
-                self.write_to_pool(to, header, payload, sent, is_streaming)
+        let (frame_length, is_streaming) = (payload.len(), std::mem::replace(&mut self.outlets[to].is_streaming, true));
+        // Packing takes longer than spares last.
+        self.outlets[to].producer.set_answering(false);
+        while at.0 <= frame_length {
+            let (header, sent, outlet) =
+                (Some(header).filter(|_| at.0 == 0), at.0.saturating_sub(1), &mut self.outlets[to]);
+            if !outlet.producer.has_room(&outlet.lane.ring) {
+                return Sent::Retry;
+            }
+            let piece = match frame_length > PREFETCHED_BYTES && outlet.has_shuttle() {
+                true => Some(self.pack_in_shuttle(to, payload, sent)),
+                false => self.pack_in_pool(to, payload, sent, is_streaming),
             };
-            let Some((first_word, len)) = written else { return Sent::Retry };
-            self.outlets[to].publish(first_word, self.me, self.crowded);
+            let outlet = &mut self.outlets[to];
+            if piece.is_none() && !outlet.chunks.is_empty() {
+                return Sent::Retry;
+            }
+            // With the pool empty, the header goes alone and the payload follows in slots.
+            let piece = piece.or(header.map(|_| Pooled { frame_length, offset: 0, len: 0, hands_over: false }));
+            let len = piece.map_or(SHORT.min(frame_length - sent), |piece| piece.len);
+            outlet.publish(
+                self.me,
+                self.crowded,
+                #[inline(always)]
+                |body| match piece {
+                    Some(piece) => slot::write_pooled(body, header, piece),
+                    None => slot::write_inline(body, None, payload, sent, len),
+                },
+            );
             at.0 = 1 + sent + len;
         }
         Sent::Done
     }
 
-    /// Writes the next piece and its slot, if there is room. Gives the slot's first word and the piece's length.
+    /// Packs the piece that follows the bytes that have been `sent`.
     #[inline(always)]
-    fn write_to_shuttle(
-        &mut self,
-        to: usize,
-        header: Option<&Header>,
-        payload: &Buffer,
-        sent: usize,
-    ) -> Option<(u64, usize)> {
+    fn pack_in_shuttle(&mut self, to: usize, payload: &Buffer, sent: usize) -> Pooled {
         let least = if payload.contiguous().is_some() { SHUTTLED_PIECE } else { 0 };
         let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
-        let Outlet { producer, lane, aboard, .. } = &mut self.outlets[to];
-        let body = producer.vacancy(&lane.ring)?;
+        let aboard = &mut self.outlets[to].aboard;
         let (offset, len) = (aboard.start, stride.min(frame_length - sent).min(aboard.len()));
         aboard.start = if sent + len == frame_length { aboard.end } else { offset + len };
         // SAFETY: the shuttle is ours until it is handed over, and the payload holds the piece.
         unsafe { payload.pack(sent, self.segment.piece(offset, len), len) };
-        let hands_over = aboard.start == aboard.end;
-        Some((slot::write_pooled(body, header, Pooled { frame_length, offset, len, hands_over }), len))
+        Pooled { frame_length, offset, len, hands_over: aboard.start == aboard.end }
     }
 
-    /// As `write_to_shuttle`.
+    /// The same, if the pool has room.
     #[inline(always)]
-    fn write_to_pool(
-        &mut self,
-        to: usize,
-        header: Option<&Header>,
-        payload: &Buffer,
-        sent: usize,
-        is_streaming: bool,
-    ) -> Option<(u64, usize)> {
+    fn pack_in_pool(&mut self, to: usize, payload: &Buffer, sent: usize, is_streaming: bool) -> Option<Pooled> {
         let least = if is_streaming { self.chunk_bytes.min(2 * CHUNK_BYTES) } else { 0 };
         let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
         let len = stride.min(frame_length - sent);
-        let has_room = self.outlets[to].room.len() >= len || self.take_chunk(to, frame_length);
-        let outlet = &mut self.outlets[to];
-        let body = outlet.producer.vacancy(&outlet.lane.ring)?;
-        let pooled = |offset, len| Pooled { frame_length, offset, len, hands_over: false };
-        if has_room {
-            let (offset, place) = (outlet.room.start, self.segment.piece(outlet.room.start, len));
-            outlet.room.start += len.next_multiple_of(64);
-            let far = outlet.distance.is_far();
-            // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
-            unsafe { if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) } };
-            if len <= PREFETCHED_BYTES && !self.crowded {
-                outlet.likely = Lines::of(place.wrapping_add(len.next_multiple_of(64)), len);
-                Lines::of(place.wrapping_add(PREFETCH_AHEAD), len).prefetch_for_write();
-            }
-            Some((slot::write_pooled(body, header, pooled(offset, len)), len))
-        } else if !outlet.chunks.is_empty() {
-            None
-        } else if header.is_some() {
-            Some((slot::write_pooled(body, header, pooled(0, 0)), 0))
-        } else {
-            Some((slot::write_inline(body, None, payload, sent, len.min(SHORT)), len.min(SHORT)))
+        if self.outlets[to].room.len() < len && !self.take_chunk(to, frame_length) {
+            return None;
         }
+        let outlet = &mut self.outlets[to];
+        let (offset, place) = (outlet.room.start, self.segment.piece(outlet.room.start, len));
+        outlet.room.start += len.next_multiple_of(64);
+        let far = outlet.distance.is_far();
+        // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
+        unsafe { if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) } };
+        if len <= PREFETCHED_BYTES && !self.crowded {
+            outlet.likely = Lines::of(place.wrapping_add(len.next_multiple_of(64)), len);
+            Lines::of(place.wrapping_add(PREFETCH_AHEAD), len).prefetch_for_write();
+        }
+        Some(Pooled { frame_length, offset, len, hands_over: false })
     }
 
     /// Short pieces let the receiver start sooner; long ones cost fewer slots.
@@ -282,6 +284,7 @@ impl Outbox {
         let outlet = &mut self.outlets[to];
         std::mem::take(&mut outlet.likely).prefetch_for_write();
         outlet.producer.prefetch(&outlet.lane.ring);
+        outlet.producer.set_answering(!self.crowded);
     }
 
     pub fn is_far(&mut self, to: usize) -> bool {

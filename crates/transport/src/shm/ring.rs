@@ -1,23 +1,25 @@
 //! A queue of one-line slots from one rank to another.
 //!
 //! A slot's first word carries the lap on which it was written, so the consumer polls the very line that brings the
-//! data, and the producer reads the consumer's position only when the ring looks full.
+//! data, and the producer reads the consumer's position only when the ring looks full. While each slot is an answer, it
+//! announces that the next will have [spares](SPARE_LINES), which come before it in the ring.
 
 use crate::sync::{Apart, AtomicU64};
-use rampion_os::memory::{prefetch, prefetch_for_write};
-use std::cell::UnsafeCell;
+use rampion_os::memory::{SPARE_LINES, misses, prefetch, prefetch_for_write, scatter};
+use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 128 };
+pub const SLOTS: u64 = if cfg!(loom) { 4 } else { 128 };
+
+/// In a first word, beside the lap.
+const ANNOUNCES_SPARES: u64 = 1 << 31;
 
 /// Owning slots early keeps a stream's cache misses out of the store buffer, where they would be taken one by one.
 const PREFETCH_AHEAD: u64 = 8;
 /// How far ahead the consumer of a stream reads. Any further, and it would take those lines back.
 const READ_AHEAD: u64 = PREFETCH_AHEAD / 2;
-/// Consecutive slots lie this far apart, which keeps the consumer's own prefetcher from doing so.
-const STRIDE: u64 = 27;
 
-/// What a slot holds besides its first word, of which the low byte is the ring's.
+/// What a slot holds besides its first word, of which the low byte and bit 31 are the ring's.
 pub type Body = [u64; 7];
 
 #[derive(Default)]
@@ -40,7 +42,7 @@ unsafe impl Sync for Ring {}
 impl Ring {
     #[inline(always)]
     fn slot(&self, position: u64) -> &Slot {
-        &self.slots[(position.wrapping_mul(STRIDE) % SLOTS) as usize]
+        &self.slots[scatter(position, SLOTS)]
     }
 }
 
@@ -53,33 +55,54 @@ fn lap(position: u64) -> u8 {
 pub struct Producer {
     produced: u64,
     consumed: u64,
+    /// Of the next slot.
+    spares: u64,
+    /// Whether it will be an answer, and whether the last one was.
+    is_answering: bool,
+    has_answered: bool,
 }
 
 impl Producer {
-    /// The next slot to write, if there is room.
     #[inline(always)]
-    pub fn vacancy<'a>(&'a mut self, ring: &'a Ring) -> Option<&'a mut Body> {
-        if self.produced - self.consumed == SLOTS {
+    pub fn has_room(&mut self, ring: &Ring) -> bool {
+        let fits = |producer: &Self| producer.produced + producer.spares - producer.consumed < SLOTS;
+        fits(self) || {
             std::hint::cold_path();
-            self.look_again(ring).then_some(())?;
+            self.look_again(ring) && fits(self)
         }
-        // SAFETY: the consumer has released the slot, and takes it again only after `push`, which ends this borrow.
-        Some(unsafe { &mut *ring.slot(self.produced).body.get() })
     }
 
-    /// Call only after `vacancy`.
+    /// Fills the next slot and its spares, each by a call of `write`, which gives the first word. There must be room.
     #[inline(always)]
-    pub fn push(&mut self, ring: &Ring, first_word: u64) {
-        let position = self.produced;
-        self.produced += 1;
-        ring.slot(position).first.store(first_word | u64::from(lap(position)), Release);
-        prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_AHEAD)).cast());
+    pub fn push(&mut self, ring: &Ring, write: impl Fn(&mut Body) -> u64) {
+        let (start, mut position) = (self.produced, self.produced + self.spares);
+        assert!(position - self.consumed < SLOTS);
+        let (spares, announcement) =
+            if self.is_answering && self.has_answered { (SPARE_LINES, ANNOUNCES_SPARES) } else { (0, 0) };
+        (self.produced, self.spares, self.has_answered) =
+            (position + 1, spares, std::mem::take(&mut self.is_answering));
+        loop {
+            let slot = ring.slot(position);
+            // SAFETY: the consumer has released the slot, and takes it again only once the first word is stored.
+            let first_word = write(unsafe { &mut *slot.body.get() });
+            slot.first.store(first_word | announcement | u64::from(lap(position)), Release);
+            prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_AHEAD)).cast());
+            if position == start {
+                break;
+            }
+            position -= 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_answering(&mut self, is_answering: bool) {
+        self.is_answering = is_answering;
     }
 
     /// Starts to take over the line of the next slot.
     #[inline(always)]
     pub fn prefetch(&self, ring: &Ring) {
-        prefetch_for_write(std::ptr::from_ref(ring.slot(self.produced)).cast());
+        prefetch_for_write(std::ptr::from_ref(ring.slot(self.produced + self.spares)).cast());
     }
 
     pub fn produced(&self) -> u64 {
@@ -104,15 +127,26 @@ impl Producer {
 #[derive(Default)]
 pub struct Consumer {
     consumed: u64,
+    /// Where the next slot is, after its spares.
+    next: u64,
+    /// That, or the first of its spares that has not been looked at in vain.
+    look: Cell<u64>,
 }
 
 impl Consumer {
     #[inline(always)]
     pub fn peek<'a>(&'a self, ring: &'a Ring) -> Option<(u64, &'a Body)> {
-        let slot = ring.slot(self.consumed);
+        let look = self.look.get();
+        let (slot, lap) = (ring.slot(look), lap(look));
         let first_word = slot.first.load(Acquire);
-        // SAFETY: the producer has pushed the slot, and takes it again only after `pop`, which ends this borrow.
-        (first_word as u8 == lap(self.consumed)).then(|| (first_word, unsafe { &*slot.body.get() }))
+        if first_word as u8 == lap {
+            // SAFETY: the producer has pushed the slot, and takes it again only after `pop`, which ends this borrow.
+            return Some((first_word, unsafe { &*slot.body.get() }));
+        }
+        if look < self.next {
+            self.look.set(look + misses(first_word as u8, lap));
+        }
+        None
     }
 
     #[inline(always)]
@@ -123,22 +157,28 @@ impl Consumer {
     /// Starts to fetch the slot after this one.
     #[inline(always)]
     pub fn prefetch_next(&self, ring: &Ring) {
-        prefetch(std::ptr::from_ref(ring.slot(self.consumed + 1)).cast());
+        prefetch(std::ptr::from_ref(ring.slot(self.next + 1)).cast());
     }
 
     /// Starts to fetch the next few slots, or unless the reading `is_new`, only the last of them.
     #[inline(always)]
     pub fn read_ahead(&self, ring: &Ring, is_new: bool) {
         let fetch = |ahead: u64| prefetch(std::ptr::from_ref(ring.slot(self.consumed + ahead)).cast());
+        if self.next > self.consumed {
+            return;
+        }
         if is_new {
             (1..READ_AHEAD).for_each(fetch);
         }
         fetch(READ_AHEAD);
     }
 
+    /// Finishes with the slot that has this first word.
     #[inline(always)]
-    pub fn pop(&mut self) {
-        self.consumed += 1;
+    pub fn pop(&mut self, first_word: u64) {
+        self.consumed = self.next + 1;
+        self.next = self.consumed + if first_word & ANNOUNCES_SPARES == 0 { 0 } else { SPARE_LINES };
+        self.look.set(self.consumed);
     }
 
     /// Hands back the slots that have been popped, and whatever they pointed to.
@@ -164,12 +204,16 @@ mod models {
             loom::thread::spawn(move || {
                 let mut producer = Producer::default();
                 for number in 1..=3 {
-                    while producer.vacancy(&their_ring).map(|body| *body = [number; 7]).is_none() {
+                    producer.set_answering(true);
+                    while !producer.has_room(&their_ring) {
                         loom::thread::yield_now();
                     }
                     // SAFETY: loom fails the model if this access races.
                     their_payloads[number as usize % 2].with_mut(|payload| unsafe { *payload = number });
-                    producer.push(&their_ring, number << 8);
+                    producer.push(&their_ring, |body| {
+                        *body = [number; 7];
+                        number << 8
+                    });
                 }
             });
             let mut consumer = Consumer::default();
@@ -180,10 +224,10 @@ mod models {
                         None => loom::thread::yield_now(),
                     }
                 };
-                assert_eq!((first_word >> 8, body), (number, [number; 7]));
+                assert_eq!((u64::from((first_word >> 8) as u8), body), (number, [number; 7]));
                 // SAFETY: loom fails the model if this access races.
                 assert_eq!(payloads[number as usize % 2].with(|payload| unsafe { *payload }), number);
-                consumer.pop();
+                consumer.pop(first_word);
                 consumer.release(&ring);
             }
         });
