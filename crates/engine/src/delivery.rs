@@ -11,14 +11,17 @@ impl Sink for Exchange {
     #[inline(always)]
     fn begin(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) -> Appetite {
         self.received += 1 + piece.len() as u64;
-        let expecting = !self.posted.is_empty();
+        // With no receive left, the program is about to post its next, which would spare a message a second copy.
+        let mut expecting = !self.posted.is_empty();
         if header.kind == Kind::Message as u8 {
             self.on_message(from, Kind::Message, &header, length, piece);
         } else {
             std::hint::cold_path();
+            // The same holds if this frame ends the last long message.
+            expecting |= [Kind::Received as u8, Kind::Helped as u8].contains(&header.kind)
+                && self.offered.len() + self.awaited.len() == 1;
             self.on_other(from, header, length, piece);
         }
-        // The program is about to post its next receive, which would spare the next message a second copy.
         if expecting && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
     }
 

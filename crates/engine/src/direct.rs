@@ -47,7 +47,7 @@ impl Exchange {
             // Waiting for the receiver's answer would cost a turn on the core, which is more than a copy does.
             _ if neighbours.crowded() => SHORTEST_BY_KERNEL,
             true => SHORTEST,
-            false if transports.is_streaming(receiver) => SHORTEST_IF_MUTUAL,
+            false if transports.is_streaming(receiver) || !self.offered.is_empty() => SHORTEST_IF_MUTUAL,
             // A lone exchange cannot hide the three frames of a loan behind another copy.
             false => SHORTEST_BY_KERNEL,
         };

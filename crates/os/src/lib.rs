@@ -5,6 +5,7 @@ pub mod idleness;
 pub mod lock;
 pub mod marks;
 pub mod memory;
+pub mod polling;
 pub mod signals;
 pub mod stack;
 pub mod thread;

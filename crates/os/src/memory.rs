@@ -103,29 +103,6 @@ pub fn prefetch_for_write(address: *const u8) {
     prefetch_with!(address, "prefetchw", "pstl1keep");
 }
 
-/// How many spare copies a line has, if its reader may look just before it is written.
-///
-/// A look that comes too soon takes the line from its writer, who must fetch it back: the news then takes two crossings
-/// between the cores. So the reader looks at each spare once, and only then polls the original, which is written first.
-/// An answer that comes within so many crossings finds a line that is still its writer's, and takes one.
-pub const SPARE_LINES: u64 = 3;
-
-/// 1 if a look has missed, else 0. An address that depends on it is not loaded until that look is over.
-#[inline(always)]
-pub fn misses<T: PartialEq>(seen: T, wanted: T) -> u64 {
-    (std::hint::black_box(seen) != wanted).into()
-}
-
-/// Which of `lines`, a power of two up to 128, has this turn. Those of near turns are far apart, at no steady stride, so
-/// that a reader's prefetcher does not take the next ones from their writer.
-#[inline(always)]
-pub fn scatter(turn: u64, lines: u64) -> usize {
-    /// Two arbitrary bits for each four turns.
-    const SHUFFLES: u64 = 0xfb8d_84a0_bbd4_30a1;
-    let turn = turn % lines;
-    ((turn ^ (SHUFFLES >> (turn / 4 * 2) & 3)) * 27 % lines) as usize
-}
-
 /// The cache lines of some bytes that start a line. They are only ever hinted at, so any address will do.
 #[derive(Clone, Copy, Default)]
 pub struct Lines {
@@ -152,13 +129,5 @@ impl Lines {
     #[inline(always)]
     pub fn prefetch_for_write(self) {
         (0..self.count).for_each(|line| prefetch_for_write(self.start.wrapping_add(64 * line)));
-    }
-}
-
-#[test]
-fn scattered_turns_use_every_line_once() {
-    for lines in [4, 64, 128] {
-        let used: std::collections::BTreeSet<_> = (5..5 + lines).map(|turn| scatter(turn, lines)).collect();
-        assert!(used.into_iter().eq(0..lines as usize));
     }
 }

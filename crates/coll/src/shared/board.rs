@@ -15,7 +15,8 @@ use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::{Error, Result, error};
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
-use rampion_os::memory::{Lines, SPARE_LINES, misses, prefetch_for_write, scatter};
+use rampion_os::memory::{Lines, prefetch_for_write};
+use rampion_os::polling::{SPARES, misses, shuffle, spread};
 use std::cell::{Cell, UnsafeCell};
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -54,8 +55,8 @@ struct Counter(AtomicU64);
 /// Its pages are first touched by its owner, which puts them on the owner's NUMA node.
 #[repr(C, align(4096))]
 struct Seat {
-    /// The cells, and then their [spares](SPARE_LINES).
-    cells: [[Notice; CELLS as usize]; 1 + SPARE_LINES as usize],
+    /// The cells, and then their [spares](rampion_os::polling).
+    cells: [[Notice; CELLS as usize]; 1 + SPARES as usize],
     /// The last round that this rank has no more use for.
     finished: Counter,
     /// On the first seat only: how many ranks are waiting for others to finish.
@@ -198,7 +199,7 @@ impl Board {
             share_of_round: ROUND_BYTES / team.size(),
             stamp: Cell::default(),
             blocks: Cell::new(false),
-            spares: if neighbours.crowded() || team.size() > FAN_IN { 0 } else { SPARE_LINES as usize },
+            spares: if neighbours.crowded() || team.size() > FAN_IN { 0 } else { SPARES as usize },
             copies: Cell::default(),
             draft: UnsafeCell::new([0; _]),
             distance: Distance::default(),
@@ -364,7 +365,7 @@ impl Drop for Board {
 
 #[inline(always)]
 fn cell_of(round: u64) -> usize {
-    scatter(round, CELLS)
+    spread(round ^ shuffle(round), CELLS)
 }
 
 /// Where each seat has a round's data.

@@ -21,6 +21,8 @@ const SLOTS_PER_RELEASE: u64 = 32;
 const BYTES_PER_RELEASE: usize = 4096;
 /// Answers, such as credit, wait until the poll is over.
 const BYTES_PER_DRAIN: usize = 256 << 10;
+/// After a longer piece, the next slots are probably still being written.
+const LONGEST_READ_AHEAD: usize = 512;
 const POLLS_PER_REVIEW: u32 = 1024;
 /// The longest frame whose lines are polled along with its slot.
 const LONGEST_EXPECTED: usize = 8192;
@@ -61,7 +63,9 @@ impl Inlet {
             if appetite == Appetite::Enough || self.consumer.consumed() >= end {
                 break;
             }
-            self.consumer.read_ahead(ring, std::mem::take(&mut is_new));
+            if bytes <= LONGEST_READ_AHEAD {
+                self.consumer.read_ahead(ring, std::mem::take(&mut is_new));
+            }
             if bytes >= BYTES_PER_RELEASE {
                 let Some(rest) = allowance.checked_sub(bytes) else { break };
                 allowance = rest;

@@ -2,10 +2,11 @@
 //!
 //! A slot's first word carries the lap on which it was written, so the consumer polls the very line that brings the
 //! data, and the producer reads the consumer's position only when the ring looks full. While each slot is an answer, it
-//! announces that the next will have [spares](SPARE_LINES), which come before it in the ring.
+//! announces that the next will have [spares](rampion_os::polling), which take up places in the ring.
 
 use crate::sync::{Apart, AtomicU64};
-use rampion_os::memory::{SPARE_LINES, misses, prefetch, prefetch_for_write, scatter};
+use rampion_os::memory::{prefetch, prefetch_for_write};
+use rampion_os::polling::{SPARES, misses, shuffle, spread};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -42,13 +43,19 @@ unsafe impl Sync for Ring {}
 impl Ring {
     #[inline(always)]
     fn slot(&self, position: u64) -> &Slot {
-        &self.slots[scatter(position, SLOTS)]
+        &self.slots[spread(position, SLOTS)]
     }
 }
 
 #[inline(always)]
 fn lap(position: u64) -> u8 {
     (position / SLOTS + 1) as u8
+}
+
+/// Of the slot that starts here, if `copy` is zero, or else of one of its spares.
+#[inline(always)]
+fn position(start: u64, spares: u64, copy: u64) -> u64 {
+    if spares == 0 { start } else { start + (copy ^ shuffle(start)) }
 }
 
 #[derive(Default)]
@@ -75,22 +82,18 @@ impl Producer {
     /// Fills the next slot and its spares, each by a call of `write`, which gives the first word. There must be room.
     #[inline(always)]
     pub fn push(&mut self, ring: &Ring, write: impl Fn(&mut Body) -> u64) {
-        let (start, mut position) = (self.produced, self.produced + self.spares);
-        assert!(position - self.consumed < SLOTS);
+        let (start, copies) = (self.produced, self.spares);
+        assert!(start + copies - self.consumed < SLOTS);
         let (spares, announcement) =
-            if self.is_answering && self.has_answered { (SPARE_LINES, ANNOUNCES_SPARES) } else { (0, 0) };
+            if self.is_answering && self.has_answered { (SPARES, ANNOUNCES_SPARES) } else { (0, 0) };
         (self.produced, self.spares, self.has_answered) =
-            (position + 1, spares, std::mem::take(&mut self.is_answering));
-        loop {
+            (start + copies + 1, spares, std::mem::take(&mut self.is_answering));
+        for position in (0..copies + 1).map(|copy| position(start, copies, copy)) {
             let slot = ring.slot(position);
             // SAFETY: the consumer has released the slot, and takes it again only once the first word is stored.
             let first_word = write(unsafe { &mut *slot.body.get() });
             slot.first.store(first_word | announcement | u64::from(lap(position)), Release);
             prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_AHEAD)).cast());
-            if position == start {
-                break;
-            }
-            position -= 1;
         }
     }
 
@@ -102,7 +105,7 @@ impl Producer {
     /// Starts to take over the line of the next slot.
     #[inline(always)]
     pub fn prefetch(&self, ring: &Ring) {
-        prefetch_for_write(std::ptr::from_ref(ring.slot(self.produced + self.spares)).cast());
+        prefetch_for_write(std::ptr::from_ref(ring.slot(position(self.produced, self.spares, 0))).cast());
     }
 
     pub fn produced(&self) -> u64 {
@@ -127,24 +130,24 @@ impl Producer {
 #[derive(Default)]
 pub struct Consumer {
     consumed: u64,
-    /// Where the next slot is, after its spares.
-    next: u64,
-    /// That, or the first of its spares that has not been looked at in vain.
-    look: Cell<u64>,
+    /// Of the next slot.
+    spares: u64,
+    /// How many of those have not been looked at in vain.
+    looks: Cell<u64>,
 }
 
 impl Consumer {
     #[inline(always)]
     pub fn peek<'a>(&'a self, ring: &'a Ring) -> Option<(u64, &'a Body)> {
-        let look = self.look.get();
-        let (slot, lap) = (ring.slot(look), lap(look));
+        let (looks, position) = (self.looks.get(), position(self.consumed, self.spares, self.looks.get()));
+        let (slot, lap) = (ring.slot(position), lap(position));
         let first_word = slot.first.load(Acquire);
         if first_word as u8 == lap {
             // SAFETY: the producer has pushed the slot, and takes it again only after `pop`, which ends this borrow.
             return Some((first_word, unsafe { &*slot.body.get() }));
         }
-        if look < self.next {
-            self.look.set(look + misses(first_word as u8, lap));
+        if looks > 0 {
+            self.looks.set(looks - misses(first_word as u8, lap));
         }
         None
     }
@@ -157,14 +160,14 @@ impl Consumer {
     /// Starts to fetch the slot after this one.
     #[inline(always)]
     pub fn prefetch_next(&self, ring: &Ring) {
-        prefetch(std::ptr::from_ref(ring.slot(self.next + 1)).cast());
+        prefetch(std::ptr::from_ref(ring.slot(self.consumed + self.spares + 1)).cast());
     }
 
     /// Starts to fetch the next few slots, or unless the reading `is_new`, only the last of them.
     #[inline(always)]
     pub fn read_ahead(&self, ring: &Ring, is_new: bool) {
         let fetch = |ahead: u64| prefetch(std::ptr::from_ref(ring.slot(self.consumed + ahead)).cast());
-        if self.next > self.consumed {
+        if self.spares > 0 {
             return;
         }
         if is_new {
@@ -176,9 +179,9 @@ impl Consumer {
     /// Finishes with the slot that has this first word.
     #[inline(always)]
     pub fn pop(&mut self, first_word: u64) {
-        self.consumed = self.next + 1;
-        self.next = self.consumed + if first_word & ANNOUNCES_SPARES == 0 { 0 } else { SPARE_LINES };
-        self.look.set(self.consumed);
+        self.consumed += self.spares + 1;
+        self.spares = if first_word & ANNOUNCES_SPARES == 0 { 0 } else { SPARES };
+        self.looks.set(self.spares);
     }
 
     /// Hands back the slots that have been popped, and whatever they pointed to.
