@@ -3,9 +3,10 @@
 //! All ranks go through the same numbered rounds. In a round, a seat may publish one cell, with data that lies in the
 //! cell itself or on the seat's stage. Cells and stages are rings, so a rank that only gives can run ahead, until it
 //! would overwrite what some rank has not finished with.
-//!
-//! A line is cheapest to write for the core that read it last. So where two ranks each have data for the other alone,
-//! they trade places on every other lap of the stages.
+
+mod round;
+
+pub use round::Round;
 
 use super::cores::{Cores, Residence};
 use super::shape::{FAN_IN, Locality, Shape};
@@ -13,16 +14,13 @@ use crate::call::Call;
 use crate::memory::Span;
 use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
-use rampion_base::{Error, Result, error};
+use rampion_base::Result;
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
-use rampion_os::memory::{Lines, prefetch_for_write};
-use rampion_os::polling::{SPARES, misses, shuffle, spread};
+use rampion_os::polling::SPARES;
 use std::cell::{Cell, UnsafeCell};
-use std::future::poll_fn;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::task::Poll::{Pending, Ready};
 
 /// The most data that a seat publishes in one round.
 pub const ROUND_BYTES: usize = if cfg!(test) { 2048 } else { 64 << 10 };
@@ -30,11 +28,6 @@ const STAGE_PARTS: usize = 8;
 /// The fewest that a reduction can run on. Ranks that share cores gain nothing from more, and each would fault them in.
 const CROWDED_STAGE_PARTS: usize = 3;
 const MEASURED_BYTES: usize = 8192;
-const POLLED_BYTES: usize = 4096;
-/// Less than this crosses sooner if its reader polls for it, which would undo a trade.
-const TRADED_BYTES: usize = if cfg!(test) { 128 } else { 2048 };
-/// About how far a reader's prefetcher runs on, taking lines that their writer is about to need.
-const OVERSHOOT: usize = if cfg!(test) { 128 } else { 4096 };
 const CELLS: u64 = 64;
 const INLINE_BYTES: usize = 48;
 
@@ -68,60 +61,11 @@ struct Seat {
     stage: Stage,
 }
 
-/// It starts in the middle of a page, as shared memory's pools do.
+/// It starts in the middle of a page, as shared memory's shuttles do.
 #[repr(C, align(4096))]
 struct Stage {
     _skew: [u8; 2048],
     bytes: UnsafeCell<[u8; STAGE_PARTS * ROUND_BYTES]>,
-}
-
-/// What all ranks must be doing in a round. It shares a cell's line, so checking it is free.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Signature(u64);
-
-/// From here up, a signature also has the low bits of the call's stamp.
-const STAMP_SHIFT: u32 = 52;
-
-#[derive(Clone, Copy)]
-pub enum Collective {
-    Barrier,
-    Bcast,
-    Reduce,
-    Allreduce,
-    ReduceScatter,
-    Allgather,
-    Alltoall,
-    Gather,
-    Scatter,
-}
-
-impl Signature {
-    #[inline(always)]
-    pub fn new(collective: Collective, root: usize, bytes: usize) -> Self {
-        Self((bytes as u64) << 16 | (root as u64) << 4 | collective as u64)
-    }
-
-    #[inline(always)]
-    pub fn of_reduction(root: Option<usize>, bytes: usize) -> Self {
-        Self::new(if root.is_some() { Collective::Reduce } else { Collective::Allreduce }, root.unwrap_or(0), bytes)
-    }
-}
-
-impl std::fmt::Display for Signature {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (bytes, root) = (self.0 >> 16, self.0 >> 4 & 0xfff);
-        match self.0 & 0xf {
-            0 => write!(formatter, "a barrier"),
-            1 => write!(formatter, "a broadcast of {bytes} bytes from rank {root}"),
-            2 => write!(formatter, "a reduction of {bytes} bytes to rank {root}"),
-            3 => write!(formatter, "an allreduce of {bytes} bytes"),
-            4 => write!(formatter, "a reduce-scatter of {bytes} bytes a rank"),
-            5 => write!(formatter, "an allgather of up to {bytes} bytes a rank"),
-            6 => write!(formatter, "an all-to-all of {bytes} bytes a pair"),
-            7 => write!(formatter, "a gather of {bytes} bytes a rank to rank {root}"),
-            _ => write!(formatter, "a scatter of {bytes} bytes a rank from rank {root}"),
-        }
-    }
 }
 
 pub struct Board {
@@ -248,29 +192,6 @@ impl Board {
         &self.seat(seat).cells[usize::from(self.copy_of(seat).get())][cell]
     }
 
-    /// Starts the next round, in which seats publish `len` bytes that are read until `linger` rounds later.
-    #[inline(always)]
-    pub(super) fn round(&self, signature: Signature, len: usize, linger: u64) -> Round<'_> {
-        let number = self.round.get() + 1;
-        self.round.set(number);
-        self.copies.set([self.spares as u8; _]);
-        let offset = (len > INLINE_BYTES || linger > 0).then(|| self.take_stage(len, number + linger));
-        let signature = Signature(signature.0 ^ u64::from(self.stamp.get().bits()) << STAMP_SHIFT);
-        Round { board: self, number, signature, data: Data { cell: cell_of(number), offset, len }, trade: None }
-    }
-
-    /// A round in which each rank has `len` bytes for each other, in a [`segment`](Round::segment).
-    #[inline(always)]
-    pub(super) fn pairwise_round(&self, signature: Signature, len: usize) -> Round<'_> {
-        self.round(signature, len * self.size(), 0).traded_if(len >= TRADED_BYTES)
-    }
-
-    /// A round in which every rank reads the `len` bytes of every other.
-    #[inline(always)]
-    pub(super) fn common_round(&self, signature: Signature, len: usize) -> Round<'_> {
-        self.round(signature, len, 0).traded_if(len >= TRADED_BYTES && self.size() == 2)
-    }
-
     /// Every rank does this alike, so they agree on where a round's data is.
     fn take_stage(&self, len: usize, read_until: u64) -> usize {
         assert!(len <= ROUND_BYTES);
@@ -363,194 +284,10 @@ impl Drop for Board {
     }
 }
 
-#[inline(always)]
-fn cell_of(round: u64) -> usize {
-    spread(round ^ shuffle(round), CELLS)
-}
-
 /// Where each seat has a round's data.
 #[derive(Clone, Copy)]
 pub struct Data {
     cell: usize,
     offset: Option<usize>,
     len: usize,
-}
-
-/// Dropping it says that this rank has finished the round.
-pub struct Round<'a> {
-    board: &'a Board,
-    number: u64,
-    signature: Signature,
-    pub data: Data,
-    /// Present if pairs trade places in rounds like this: whether they have on this lap.
-    trade: Option<bool>,
-}
-
-impl<'a> Round<'a> {
-    #[inline(always)]
-    fn traded_if(mut self, pays: bool) -> Self {
-        let Board { crowded, stage_offset, is_odd_lap, .. } = self.board;
-        if pays && !crowded {
-            stage_offset.set((stage_offset.get() + OVERSHOOT).min(stage_offset.get().next_multiple_of(ROUND_BYTES)));
-            self.trade = Some(is_odd_lap.get());
-        }
-        self
-    }
-
-    #[inline(always)]
-    pub fn data(&self, seat: usize) -> Span<'a> {
-        self.board.data(seat ^ usize::from(self.trade == Some(true)), self.data)
-    }
-
-    /// Where one rank has its `len` bytes for another.
-    #[inline(always)]
-    pub fn segment(&self, from: usize, to: usize, len: usize) -> Span<'a> {
-        let (seat, index) = if self.trade == Some(true) { (to, from) } else { (from, to) };
-        self.board.data(seat, self.data).segment(index, len)
-    }
-
-    /// Waits until this round's cells and data may be written.
-    #[inline(always)]
-    pub fn writable(&self) -> impl Future<Output = ()> + use<'a> {
-        let (board, needed) = (self.board, self.number.saturating_sub(CELLS).max(self.board.stage_needs.get()));
-        poll_fn(
-            #[inline(always)]
-            move |_| if board.floor.get() >= needed || board.reaches_floor(needed) { Ready(()) } else { Pending },
-        )
-    }
-
-    /// For a seat that nobody waits on.
-    #[inline(always)]
-    pub fn publish_quietly(&self, seat: usize) {
-        for cells in &self.board.seat(seat).cells[..=self.board.spares] {
-            let cell = &cells[self.data.cell];
-            if seat == self.board.rank && self.data.offset.is_none() && self.data.len > 0 {
-                // SAFETY: nobody reads the cell's data until the round is stored, and the draft is this rank's alone.
-                unsafe { cell.data.get().write(self.board.draft.get().read()) };
-            }
-            cell.signature.store(self.signature.0, Relaxed);
-            cell.round.store(self.number, Release);
-        }
-        if let Some(residence) = self.board.residence.as_ref().filter(|_| seat == self.board.rank) {
-            residence.arrive(&self.board.seat(0).cores, rampion_os::thread::current_cpu, self.number);
-        }
-    }
-
-    #[inline(always)]
-    pub fn publish(&self, seat: usize) {
-        self.publish_to(seat, &self.board.members);
-    }
-
-    #[inline(always)]
-    pub fn publish_for(&self, reader: usize) {
-        self.publish_to(self.board.rank, &self.board.members[reader..=reader]);
-    }
-
-    #[inline(always)]
-    fn publish_to(&self, seat: usize, readers: &[Neighbour]) {
-        self.publish_quietly(seat);
-        self.board.engine.neighbours().wake(readers.iter().copied());
-        // Nobody reads the next cells yet, so owning them now takes one crossing off their rounds.
-        for cells in &self.board.seat(seat).cells[..=self.board.spares] {
-            for round in [self.number + 1, self.number + 2] {
-                prefetch_for_write(std::ptr::from_ref(&cells[cell_of(round)]).cast());
-            }
-        }
-    }
-
-    /// A seat's staged data, if it is worth polling. A large team's readers would keep taking it from its writer.
-    #[inline(always)]
-    fn staged(&self, seat: usize) -> Lines {
-        let (board, Data { offset, len, .. }) = (self.board, self.data);
-        let is_polled = offset.is_some() && len <= POLLED_BYTES && board.size() <= FAN_IN && !board.crowded;
-        if is_polled && self.trade.is_none() { self.data(seat).lines() } else { Lines::default() }
-    }
-
-    /// Counts one child of a node in, and returns whether it was the last.
-    pub fn is_last_at(&self, node: usize) -> bool {
-        let arrivals = &self.board.seat(node).arrivals[self.data.cell].0;
-        let last = arrivals.fetch_add(1, AcqRel) + 1 == self.board.shape.children(node).len() as u64;
-        if last {
-            arrivals.store(0, Relaxed);
-        }
-        last
-    }
-
-    /// Checks that a seat which has published is doing the same as this rank.
-    #[inline(always)]
-    pub fn check(&self, seat: usize) -> Result {
-        let theirs = Signature(self.board.notice(seat, self.data.cell).signature.load(Relaxed));
-        if theirs == self.signature { Ok(()) } else { Err(self.board.mismatch(self.signature, seat, theirs)) }
-    }
-
-    #[inline(always)]
-    pub fn published(&self, seat: usize) -> impl Future<Output = Result> {
-        poll_fn(
-            #[inline(always)]
-            move |_| {
-                let copy = self.board.copy_of(seat);
-                while copy.get() > 0 {
-                    let seen = self.board.notice(seat, self.data.cell).round.load(Acquire);
-                    if seen == self.number {
-                        return Ready(self.check(seat));
-                    }
-                    copy.set(copy.get() - misses(seen, self.number) as u8);
-                    if !self.board.blocks.get() {
-                        return Pending;
-                    }
-                }
-                let (round, data) = (&self.board.notice(seat, self.data.cell).round, self.staged(seat));
-                if self.board.blocks.get() {
-                    let is_last = self.board.residence.as_ref().is_some_and(|it| it.is_last(self.number));
-                    self.board.engine.wait_for_word(round, self.number, data, is_last);
-                } else if round.load(Acquire) != self.number {
-                    data.prefetch();
-                    return Pending;
-                }
-                Ready(self.check(seat))
-            },
-        )
-    }
-
-    /// Notes that every rank has been seen to reach this round.
-    #[inline(always)]
-    pub fn all_arrived(&self) {
-        self.board.floor.set(self.number - 1);
-    }
-}
-
-impl Board {
-    #[cold]
-    fn mismatch(&self, mine: Signature, mut seat: usize, theirs: Signature) -> Error {
-        while seat >= self.size() {
-            seat = self.shape.children(seat)[0].seat;
-        }
-        let (rank, stamp, their_bits) = (self.rank, self.stamp.get(), (theirs.0 >> STAMP_SHIFT) as u32);
-        let [mine, theirs] = [mine, theirs].map(|signature| Signature(signature.0 & ((1 << STAMP_SHIFT) - 1)));
-        if mine == theirs {
-            let world = |rank: usize| self.engine.neighbours().peer(self.members[rank]).0;
-            let sides = [(world(rank), stamp), (world(seat), stamp.with_operation_of(their_bits))];
-            return error!(NotSame, "{}", Stamp::difference(sides));
-        }
-        let message = format!("the ranks are in different collectives: rank {rank} in {mine}, rank {seat} in {theirs}");
-        if theirs.0 > mine.0 && theirs.0 as u16 == mine.0 as u16 {
-            error!(Truncate, "{message}")
-        } else {
-            error!(NotSame, "{message}")
-        }
-    }
-}
-
-impl Drop for Round<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        let board = self.board;
-        board.seat(board.rank).finished.0.store(self.number, Release);
-        if board.seat(0).stalled.0.load(Relaxed) > 0 {
-            board.wake_all();
-        }
-        if self.data.offset.is_some() {
-            board.engine.stir();
-        }
-    }
 }

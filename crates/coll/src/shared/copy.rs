@@ -1,6 +1,7 @@
 //! The collectives that only move data. Each byte is copied onto a stage once, and off it by every rank that wants it.
 
-use super::board::{Board, Collective, ROUND_BYTES, Round, Signature};
+use super::board::{Board, ROUND_BYTES, Round};
+use super::signature::{Collective, Signature};
 use crate::blocks::Blocks;
 use rampion_base::Result;
 use rampion_datatype::Buffer;

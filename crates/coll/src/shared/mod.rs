@@ -10,6 +10,7 @@ mod copy;
 mod cores;
 mod reduce;
 mod shape;
+mod signature;
 
 pub use board::Board;
 pub use shape::Locality;

@@ -1,8 +1,9 @@
 //! The barrier and the reductions. Operands are combined straight out of other ranks' stages.
 
-use super::board::{Board, Collective, ROUND_BYTES, Round, Signature};
+use super::board::{Board, ROUND_BYTES, Round};
 use super::copy::pieces;
 use super::shape::Term;
+use super::signature::{Collective, Signature};
 use crate::memory::{Scratch, Span, Staged, even_cuts};
 use crate::reduce_scatter::Reduction;
 use rampion_base::Result;

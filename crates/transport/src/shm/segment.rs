@@ -1,7 +1,7 @@
 //! The layout of the file that a host's ranks share.
 //!
 //! ```text
-//! | a Desk per rank | a Lane per ordered pair | a pool and a dock per rank | ... | a heap per rank |
+//! | a Desk per rank | a Lane per ordered pair | a pool per rank | a dock per rank | ... | a heap per rank |
 //! ```
 //! The file is sparse and all zeroes is a valid state, so nobody initialises it, nobody waits for anybody, and only
 //! what is used takes memory. It holds offsets, never pointers.
@@ -18,7 +18,7 @@ pub const MAX_RANKS: usize = 4096;
 pub const POOL_BYTES: usize = 4 << 20;
 pub const DOCK_BYTES: usize = 4 << 20;
 /// Programs' long buffers start near a page's edge, and a copy to just past the same place in a page is a third slower.
-const SKEW: usize = 2048;
+pub const DOCK_SKEW: usize = 2048;
 const MAX_HEAP_BYTES: u64 = 1 << 44;
 /// A multiple of every page size.
 const REGION_ALIGNMENT: usize = 2 << 20;
@@ -82,8 +82,8 @@ impl Segment {
     pub fn map(file: OwnedFd, ranks: usize) -> Result<Self> {
         ensure!(ranks <= MAX_RANKS, Other, "{ranks} ranks on one host is more than the limit of {MAX_RANKS}");
         let lanes = ranks * size_of::<Desk>();
-        let pools = (lanes + ranks * ranks * size_of::<Lane>()).next_multiple_of(2 * SKEW) + SKEW;
-        let len = (pools + Self::pool(ranks)).next_multiple_of(REGION_ALIGNMENT);
+        let pools = (lanes + ranks * ranks * size_of::<Lane>()).next_multiple_of(REGION_ALIGNMENT);
+        let len = (pools + ranks * (POOL_BYTES + DOCK_BYTES) + DOCK_SKEW).next_multiple_of(REGION_ALIGNMENT);
         let (limit, mib) = (memory::file_size_limit(), len >> 20);
         ensure!(len as u64 <= limit, NoMem, "shared memory needs a sparse file of {mib} MiB; raise `ulimit -f`");
         let heap_bytes = ((limit - len as u64) / ranks as u64).min(MAX_HEAP_BYTES) & !(REGION_ALIGNMENT as u64 - 1);
@@ -115,12 +115,12 @@ impl Segment {
 
     /// The offset of the memory where a rank puts the pieces that it sends.
     pub fn pool(rank: usize) -> usize {
-        rank * (POOL_BYTES + DOCK_BYTES)
+        rank * POOL_BYTES
     }
 
     /// The offset of the [shuttles](super::shuttles) that a rank starts with.
-    pub fn dock(rank: usize) -> usize {
-        Self::pool(rank) + POOL_BYTES
+    pub fn dock(&self, rank: usize) -> usize {
+        Self::pool(self.ranks) + rank * DOCK_BYTES + DOCK_SKEW
     }
 
     /// The address of `len` bytes at such an offset.

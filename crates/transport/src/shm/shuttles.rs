@@ -4,7 +4,7 @@
 //! each use. Its reader can write it for nothing. So each pair of ranks has a few *shuttles*, and a rank answers in the
 //! one that it has just emptied. Nobody gives them back: traffic that goes one way soon has none, and uses the pool.
 
-use super::segment::{DOCK_BYTES, Segment};
+use super::segment::{DOCK_BYTES, DOCK_SKEW, Segment};
 use std::cell::RefCell;
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ impl Shuttles {
     /// A rank starts with the peer's share of its dock.
     pub fn new(segment: &Segment, me: usize, peer: usize) -> Self {
         let share = DOCK_BYTES / segment.ranks().next_power_of_two();
-        let (first, bytes) = (Segment::dock(me) + peer * share, share.min(LONGEST));
+        let (first, bytes) = (segment.dock(me) + peer * share, share.min(LONGEST));
         Self { held: RefCell::new((first..first + share).step_by(bytes).rev().collect()), bytes }
     }
 
@@ -33,7 +33,7 @@ impl Shuttles {
     /// Keeps the one that an offset lies in.
     #[inline(always)]
     pub fn keep(&self, offset: usize) {
-        self.held.borrow_mut().push(offset & !(self.bytes - 1));
+        self.held.borrow_mut().push(((offset - DOCK_SKEW) & !(self.bytes - 1)) + DOCK_SKEW);
     }
 }
 
@@ -41,7 +41,7 @@ impl Shuttles {
 fn no_two_overlap_and_the_one_emptied_last_is_filled_first() {
     for ranks in [1, 2, 3, 33, 128] {
         let segment = Segment::map(rampion_os::memory::anonymous_file().unwrap(), ranks).unwrap();
-        let mut all: Vec<_> = (0..ranks).map(|rank| Segment::pool(rank)..Segment::dock(rank)).collect();
+        let mut all: Vec<_> = (0..ranks).map(|rank| Segment::pool(rank)..Segment::pool(rank + 1)).collect();
         for (me, peer) in (0..ranks * ranks).map(|pair| (pair / ranks, pair % ranks)) {
             let (mine, theirs) = (Shuttles::new(&segment, me, peer), Shuttles::new(&segment, peer, me));
             let sent = mine.take().unwrap();
@@ -50,6 +50,6 @@ fn no_two_overlap_and_the_one_emptied_last_is_filled_first() {
             all.extend(std::iter::successors(Some(sent), |_| mine.take()));
         }
         all.sort_by_key(|range| range.start);
-        assert!(all.is_sorted_by(|one, next| one.end <= next.start) && all[all.len() - 1].end <= Segment::pool(ranks));
+        assert!(all.is_sorted_by(|one, next| one.end <= next.start) && all[all.len() - 1].end <= segment.dock(ranks));
     }
 }

@@ -1,7 +1,7 @@
 //! How a piece of a frame is laid out in one cache line.
 //!
 //! ```text
-//! word 0     lap:8 (the ring's)  kind:8  inline length:8  flags:8  token:32
+//! word 0     lap:8 (the ring's)  kind:8  inline length:8  flags:8 (the last the ring's)  token:32
 //! word 1, 2  context and label
 //! word 3..7  the piece itself, or: the frame's length, and the piece's offset and length in a pool or a shuttle
 //! ```
