@@ -206,8 +206,9 @@ impl Comm {
     pub fn sendrecv(&self, data: &Buffer, to: (Rank, Tag), buffer: Buffer, from: (Rank, Tag)) -> Result<Outcome> {
         let (route, pattern) = (self.route(to.0, to.1)?, self.pattern(from.0, from.1)?);
         let send = || route.and_then(|(to, envelope)| self.engine().send(to, envelope, data, Mode::Standard));
-        // Short data leaves at once. The way for longer data depends on whether a receive is posted.
-        let early = (data.len() <= LONGEST_SENT_FIRST).then(send);
+        // Short data leaves at once. The way for longer data depends on whether a receive is posted, but some programs
+        // pass one buffer twice.
+        let early = (data.len() <= LONGEST_SENT_FIRST || data.contiguous() == buffer.contiguous()).then(send);
         let receiving = pattern.map(|pattern| self.engine().receive(pattern, buffer));
         let sending = early.unwrap_or_else(send);
         let received = receiving.map(|ticket| self.engine().wait(ticket));

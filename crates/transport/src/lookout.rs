@@ -12,10 +12,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// The longest that a batch of frames, or anything that arrives, goes unnoticed.
+/// How long a batch of frames, or anything that arrives, goes unnoticed.
 const ALARM: Duration = Duration::from_micros(600);
 /// Setting a timer that ends before the kernel's next tick takes a virtual machine over 10 µs. So a poller that has long
-/// attended, and whose frames have all left at once, may leave arrivals unnoticed for a fraction of that time.
+/// attended, with no pause and no frame held back, may leave arrivals unnoticed for a fraction of that time.
 const LONGEST_ALARM: Duration = Duration::from_millis(10);
 const ATTENDANCE_PER_ALARM: u32 = 4;
 const AT_ONCE: Duration = Duration::from_nanos(1);
@@ -114,10 +114,11 @@ pub struct Attention {
     traffic: bool,
     last_traffic: Instant,
     polls_to_skip: u32,
+    last_poll: Instant,
     postpone_at: Instant,
     /// As it was last set.
     alarm: Duration,
-    /// Since when no alarm has gone off and no frame has been left waiting.
+    /// Since when polls have not paused and no frame has been left waiting.
     calm_since: Option<Instant>,
 }
 
@@ -142,6 +143,7 @@ impl Attention {
             traffic: false,
             last_traffic,
             polls_to_skip: 0,
+            last_poll: now,
             postpone_at,
             alarm: ALARM,
             calm_since: None,
@@ -220,7 +222,8 @@ impl Attention {
             }
             self.polls_to_skip = if quiet_for > BUSY { QUIET_STRIDE } else { 0 };
         }
-        let has_lapsed = !self.lookout.attended.load(Relaxed);
+        let pause = now - std::mem::replace(&mut self.last_poll, now);
+        let has_lapsed = pause > self.lookout.shortest_alarm || !self.lookout.attended.load(Relaxed);
         if self.attending && (now >= self.postpone_at || has_lapsed) {
             let since = *self.calm_since.insert(self.calm_since.filter(|_| !has_lapsed).unwrap_or(now));
             self.alarm = ((now - since) / ATTENDANCE_PER_ALARM).clamp(self.lookout.shortest_alarm, LONGEST_ALARM);
@@ -237,19 +240,20 @@ impl Attention {
 }
 
 #[test]
-fn the_alarm_lengthens_with_calm_attendance_and_a_delayed_frame_or_a_lapse_shortens_it() {
+fn the_alarm_lengthens_with_calm_attendance_and_a_delayed_frame_or_a_pause_shortens_it() {
     let (mut attention, mut now) = (Attention::new(false, false).unwrap(), Instant::now());
-    let mut attend = |attention: &mut Attention, micros| {
-        for _ in 0..micros / 100 {
+    let mut attend = |attention: &mut Attention, (polls, micros_apart)| {
+        for _ in 0..polls {
+            now += Duration::from_micros(micros_apart);
             attention.note_traffic();
             attention.note_poll(now);
-            now += Duration::from_micros(100);
         }
         attention.alarm
     };
-    assert_eq!([2000, 50_000].map(|micros| attend(&mut attention, micros)), [ALARM, LONGEST_ALARM]);
+    let (brief, long, computing) = ((20, 100), (500, 100), (1, 2000));
+    assert_eq!([brief, long].map(|spell| attend(&mut attention, spell)), [ALARM, LONGEST_ALARM]);
     attention.note_delay();
-    assert_eq!([0, 2000, 50_000].map(|micros| attend(&mut attention, micros)), [ALARM, ALARM, LONGEST_ALARM]);
+    assert_eq!([(0, 0), brief, long].map(|spell| attend(&mut attention, spell)), [ALARM, ALARM, LONGEST_ALARM]);
     attention.lookout.take_over();
-    assert_eq!(attend(&mut attention, 100), ALARM);
+    assert_eq!([brief, long, computing].map(|spell| attend(&mut attention, spell)), [ALARM, LONGEST_ALARM, ALARM]);
 }

@@ -1,7 +1,7 @@
 //! A team's shared memory, and the rounds in which it is used.
 //!
 //! All ranks go through the same numbered rounds. In a round, a seat may publish one cell, with data that lies in the
-//! cell itself or on the seat's stage. Cells and stages are rings, so a rank that only gives can run ahead, until it
+//! cell itself or on a stage. Cells and stages are rings, so a rank that only gives can run ahead, until it
 //! would overwrite what some rank has not finished with.
 
 mod round;
@@ -152,7 +152,8 @@ impl Board {
             floor: Cell::new(0),
             is_stalled: Cell::new(false),
             stage_offset: Cell::new(0),
-            is_odd_lap: Cell::new(false),
+            // The first lap flips this. It must trade nothing, so that each stage is first touched by its owner.
+            is_odd_lap: Cell::new(true),
             stage_busy: Default::default(),
             stage_needs: Cell::new(0),
         }))

@@ -1,7 +1,7 @@
 //! What libfabric and UCX share: framing, order, buffers, leaving and waking. Each of them is only a [`Device`].
 //!
-//! Frames are copied into packets, which leave at once unless the device is busy, or wraps sockets and is in a burst. A
-//! long message does not travel as a frame: its sender exposes it, and its receiver reads it.
+//! Frames are copied into packets, which leave at once unless the device is busy, or wraps sockets and is in a burst.
+//! Unless packets are large, a long message is no frame: its sender exposes it, and its receiver reads it.
 
 pub mod bindings;
 pub mod device;

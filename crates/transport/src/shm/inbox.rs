@@ -9,6 +9,7 @@ use super::slot::{self, Piece, Pooled};
 use crate::bell::News;
 use crate::contract::{Appetite, Peer, Sink};
 use rampion_os::memory::Lines;
+use rampion_os::polling::SPARES;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -183,7 +184,7 @@ impl Inbox {
         let mut delivered = false;
         self.polls = self.polls.wrapping_add(1);
         if knocks.iter().any(|word| word.load(Relaxed) != 0) {
-            delivered |= self.answer_knocks(sink);
+            delivered |= self.answer_knocks(outbox, sink);
         }
         if self.polls.is_multiple_of(POLLS_PER_REVIEW) {
             delivered |= self.review(sink);
@@ -208,19 +209,22 @@ impl Inbox {
         delivered
     }
 
-    /// For a sender that may have died between writing and knocking.
+    /// For a sender that may have died between writing a slot and writing its spares, or knocking.
     pub fn drain(&mut self, from: usize, sink: &mut impl Sink) {
-        self.inlets[from].drain_fully(sink);
+        for _ in 0..=SPARES {
+            self.inlets[from].drain_fully(sink);
+        }
     }
 
     #[cold]
-    fn answer_knocks(&mut self, sink: &mut impl Sink) -> bool {
+    fn answer_knocks(&mut self, outbox: &mut Outbox, sink: &mut impl Sink) -> bool {
         let mut delivered = false;
         for (index, word) in self.desk.knocks.0[..self.inlets.len().div_ceil(64)].iter().enumerate() {
             let mut knocks = if word.load(Relaxed) == 0 { 0 } else { word.swap(0, Acquire) };
             while knocks != 0 {
                 let from = index * 64 + knocks.trailing_zeros() as usize;
                 knocks &= knocks - 1;
+                outbox.note_arrival(from);
                 if !self.inlets[from].watched && self.watched.len() < self.most_watched() {
                     self.inlets[from].set_watched(true);
                     self.watched.push(from);

@@ -37,7 +37,8 @@ pub struct Ring {
     slots: [Slot; SLOTS as usize],
 }
 
-// SAFETY: a body is the producer's until its first word is stored, and the consumer's until it is released.
+// SAFETY: a body is the producer's until its first word is stored, and the consumer's until it pops the slot, after
+// which it reads neither that nor its spares.
 unsafe impl Sync for Ring {}
 
 impl Ring {
@@ -84,16 +85,20 @@ impl Producer {
     pub fn push(&mut self, ring: &Ring, write: impl Fn(&mut Body) -> u64) {
         let (start, copies) = (self.produced, self.spares);
         assert!(start + copies - self.consumed < SLOTS);
-        let (spares, announcement) =
-            if self.is_answering && self.has_answered { (SPARES, ANNOUNCES_SPARES) } else { (0, 0) };
-        (self.produced, self.spares, self.has_answered) =
-            (start + copies + 1, spares, std::mem::take(&mut self.is_answering));
+        // Spares may not crowd out frames for a consumer that is away.
+        let converses = self.is_answering && self.has_answered && start - self.consumed <= SLOTS / 2;
+        let (spares, announcement) = if converses { (SPARES, ANNOUNCES_SPARES) } else { (0, 0) };
+        (self.produced, self.spares) = (start + copies + 1, spares);
+        self.has_answered = std::mem::take(&mut self.is_answering);
         for position in (0..copies + 1).map(|copy| position(start, copies, copy)) {
             let slot = ring.slot(position);
             // SAFETY: the consumer has released the slot, and takes it again only once the first word is stored.
             let first_word = write(unsafe { &mut *slot.body.get() });
             slot.first.store(first_word | announcement | u64::from(lap(position)), Release);
             prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_AHEAD)).cast());
+        }
+        if self.has_answered && self.produced - self.consumed > SLOTS / 2 {
+            self.look_again(ring);
         }
     }
 
@@ -189,6 +194,29 @@ impl Consumer {
     pub fn release(&self, ring: &Ring) {
         ring.consumed.0.store(self.consumed, Release);
     }
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn answers_have_spares_only_while_the_ring_is_half_empty() {
+    let ring = Ring { consumed: Apart::default(), slots: std::array::from_fn(|_| Slot::default()) };
+    let (mut producer, mut consumer) = (Producer::default(), Consumer::default());
+    let mut answer = |number: u64| {
+        producer.set_answering(true);
+        producer.has_room(&ring).then(|| producer.push(&ring, |_| number << 32)).map(|()| producer.spares)
+    };
+    let mut take = |early_looks| {
+        let (first_word, _) = consumer.peek(&ring).unwrap();
+        consumer.pop(first_word);
+        consumer.release(&ring);
+        (0..early_looks).for_each(|_| assert!(consumer.peek(&ring).is_none()));
+        first_word >> 32
+    };
+    for number in 0..1000 {
+        assert_eq!((answer(number), take(number % 6)), (Some(if number == 0 { 0 } else { SPARES }), number));
+    }
+    let unread = (0..).take_while(|&number| answer(number).is_some()).count() as u64;
+    assert!(unread > SLOTS / 2 && (0..unread).all(|number| take(0) == number), "{unread} fit");
 }
 
 #[cfg(all(test, loom))]

@@ -40,7 +40,7 @@ pub fn write_inline(body: &mut Body, header: Option<&Header>, payload: &Buffer, 
     write_header(body, header) | (len as u64) << 16
 }
 
-/// As [`write_inline`], for a piece that is in the pool.
+/// As [`write_inline`], for a piece that is in a pool or a shuttle.
 #[inline(always)]
 pub fn write_pooled(body: &mut Body, header: Option<&Header>, piece: Pooled) -> u64 {
     (body[2], body[3], body[4]) = (piece.frame_length as u64, piece.offset as u64, piece.len as u64);

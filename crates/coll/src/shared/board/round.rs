@@ -24,7 +24,7 @@ const OVERSHOOT: usize = if cfg!(test) { 128 } else { 4096 };
 
 #[inline(always)]
 fn cell_of(round: u64) -> usize {
-    spread(round ^ shuffle(round), CELLS)
+    spread(round ^ shuffle(round % CELLS), CELLS)
 }
 
 /// Dropping it says that this rank has finished the round.
@@ -222,5 +222,13 @@ impl Drop for Round<'_> {
         if self.data.offset.is_some() {
             board.engine.stir();
         }
+    }
+}
+
+#[test]
+fn a_cell_comes_round_again_only_after_all_the_others() {
+    for first in 0..3 * CELLS {
+        let cells: std::collections::BTreeSet<_> = (first..first + CELLS).map(cell_of).collect();
+        assert!(cells.into_iter().eq(0..CELLS as usize), "from round {first}");
     }
 }
