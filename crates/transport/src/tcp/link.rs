@@ -159,6 +159,8 @@ impl Link {
     /// Writes what waits and then `more`, in one call, and returns how much of `more` went.
     fn write(&mut self, more: &[u8]) -> Result<usize, Errno> {
         let Connection::Open(socket) = &self.connection else { return Ok(0) };
+        // A segment that is written when it is due needs no timer, and timers halve a virtual machine's rate.
+        let more = if socket.is_paced && more.len() > KEPT { &more[..BATCH] } else { more };
         let written = match [&self.unwritten[..], more] {
             [[], only] | [only, []] => net::send(socket, only, SendFlags::NOSIGNAL),
             both => {

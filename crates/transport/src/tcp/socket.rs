@@ -43,6 +43,8 @@ impl From<EventData> for Token {
 pub struct Socket {
     descriptor: OwnedFd,
     epoll: Arc<OwnedFd>,
+    /// The kernel spaces its segments out with timers.
+    pub is_paced: bool,
 }
 
 impl AsFd for Socket {
@@ -61,7 +63,7 @@ impl Drop for Socket {
 impl Socket {
     fn watched(descriptor: OwnedFd, epoll: &Arc<OwnedFd>, token: Token, events: EventFlags) -> Result<Self> {
         epoll::add(epoll, &descriptor, token.into(), events)?;
-        Ok(Self { descriptor, epoll: epoll.clone() })
+        Ok(Self { is_paced: is_paced(&descriptor), descriptor, epoll: epoll.clone() })
     }
 
     /// On a port of the kernel's choosing. The unspecified IPv6 address takes IPv4 too.
@@ -88,9 +90,10 @@ impl Socket {
     /// Also returns the address of ours that was dialled.
     pub fn accept(&self, patience: Duration, token: Token) -> Result<(Self, IpAddr)> {
         let descriptor = with_room(|| net::accept_with(self, FLAGS))?;
-        let socket = Self::watched(descriptor, &self.epoll, token, EventFlags::IN)?;
+        let mut socket = Self::watched(descriptor, &self.epoll, token, EventFlags::IN)?;
         let address = socket.address()?.ip().to_canonical();
         configure(&socket.descriptor, address, patience)?;
+        socket.is_paced = is_paced(&socket.descriptor);
         Ok((socket, address))
     }
 
@@ -103,6 +106,10 @@ impl Socket {
         let events = if for_room { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
         epoll::modify(&self.epoll, self, token.into(), events)
     }
+}
+
+fn is_paced(socket: &OwnedFd) -> bool {
+    sockopt::tcp_congestion(socket).is_ok_and(|algorithm| algorithm.starts_with("bbr"))
 }
 
 fn open(address: IpAddr) -> Result<OwnedFd> {
