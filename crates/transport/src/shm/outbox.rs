@@ -105,7 +105,7 @@ impl Outbox {
             producer: Producer::default(),
             chunks: VecDeque::new(),
             room: 0..0,
-            shuttles: Rc::new(Shuttles::new(segment, me, to)),
+            shuttles: Rc::new(Shuttles::new(segment, me, to, crowded)),
             aboard: 0..0,
             is_streaming: false,
             likely: Lines::default(),
