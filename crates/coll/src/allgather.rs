@@ -1,7 +1,7 @@
 //! Every rank gets every rank's block.
 
 use crate::blocks::Blocks;
-use crate::call::{Call, Exchange, Steps, leg};
+use crate::call::{Call, Exchange, leg};
 use crate::memory::{Pooled, Span};
 use crate::select::{ALLGATHER, Algorithm};
 use crate::tree::distances;
@@ -38,19 +38,16 @@ impl Call {
         Ok(all)
     }
 
-    #[inline(never)]
-    fn allgather_by_messages<'a>(&'a self, send: Option<&'a Buffer>, receive: &'a Blocks) -> Steps<'a> {
-        Box::pin(async move {
-            if let Some(send) = send {
-                self.copy(send, &receive.block(self.rank()))?;
-            }
-            let circle = Circle::of(self);
-            match (circle.select(receive.total()), receive.contiguous()) {
-                (algorithm, Some(all)) => circle.allgather(algorithm, all, |rank| receive.offset(rank)).await,
-                (Algorithm::Ring, None) => circle.ring(|rank| receive.block(rank)).await,
-                (algorithm, None) => Box::pin(self.allgather_staged(algorithm, receive)).await,
-            }
-        })
+    async fn allgather_by_messages(&self, send: Option<&Buffer>, receive: &Blocks) -> Result {
+        if let Some(send) = send {
+            self.copy(send, &receive.block(self.rank()))?;
+        }
+        let circle = Circle::of(self);
+        match (circle.select(receive.total()), receive.contiguous()) {
+            (algorithm, Some(all)) => circle.allgather(algorithm, all, |rank| receive.offset(rank)).await,
+            (Algorithm::Ring, None) => circle.ring(|rank| receive.block(rank)).await,
+            (algorithm, None) => Box::pin(self.allgather_staged(algorithm, receive)).await,
+        }
     }
 
     async fn allgather_staged(&self, algorithm: Algorithm, blocks: &Blocks) -> Result {
