@@ -57,6 +57,7 @@ impl Bounds {
     }
 
     /// The bounds of `count` copies, the first at `offset` and the others `stride` apart.
+    #[inline]
     pub fn repeat(self, offset: isize, count: usize, stride: isize) -> Result<Self> {
         if count == 0 || self.is_empty() {
             return Ok(Self::EMPTY);
@@ -69,7 +70,18 @@ impl Bounds {
         Self { size, lb: low(self.lb)?, ub: high(self.ub)?, true_lb, true_ub, ..self }.checked()
     }
 
+    /// The bounds of `count` copies, of which the lowest and the highest are at these offsets.
+    pub fn spread(self, lowest: i128, highest: i128, count: i128) -> Result<Self> {
+        if count == 0 || self.is_empty() {
+            return Ok(Self::EMPTY);
+        }
+        let (low, high) = (self.repeat(fit(lowest)?, 1, 0)?, self.repeat(fit(highest)?, 1, 0)?);
+        Self { size: fit(count.saturating_mul(self.size as i128))? as usize, ub: high.ub, true_ub: high.true_ub, ..low }
+            .checked()
+    }
+
     /// The bounds of both type maps together.
+    #[inline]
     pub fn join(self, other: Self) -> Result<Self> {
         if self.is_empty() || other.is_empty() {
             return Ok(if self.is_empty() { other } else { self });

@@ -42,14 +42,23 @@ pub(crate) enum Argument {
 pub(crate) struct Recipe {
     combiner: Combiner,
     pub large: bool,
-    pub arguments: Vec<Argument>,
+    leading: Vec<Argument>,
+    /// Arrays that may be long, which follow those in this order.
+    pub counts: Vec<i64>,
+    pub addresses: Vec<isize>,
     pub datatypes: Vec<Datatype>,
 }
 
 impl Recipe {
     pub fn new(combiner: Combiner, arguments: impl IntoIterator<Item = Argument>, datatypes: &[&Datatype]) -> Self {
         let datatypes = datatypes.iter().copied().cloned().collect();
-        Self { combiner, large: false, arguments: arguments.into_iter().collect(), datatypes }
+        let leading = arguments.into_iter().collect();
+        Self { combiner, large: false, leading, counts: Vec::new(), addresses: Vec::new(), datatypes }
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = Argument> {
+        let counts = self.counts.iter().copied().map(Argument::Count);
+        self.leading.iter().copied().chain(counts).chain(self.addresses.iter().copied().map(Argument::Address))
     }
 }
 
@@ -94,7 +103,7 @@ impl Datatype {
             Envelope { combiner: self.combiner(), integers: 0, addresses: 0, large_counts: 0, datatypes: 0 };
         if let Ok(derived) = self.as_derived() {
             envelope.datatypes = derived.recipe.datatypes.len();
-            for argument in &derived.recipe.arguments {
+            for argument in derived.recipe.arguments() {
                 match argument {
                     Argument::Count(_) | Argument::Address(_) if derived.recipe.large => envelope.large_counts += 1,
                     Argument::Address(_) => envelope.addresses += 1,
@@ -112,7 +121,7 @@ impl Datatype {
         })?;
         let recipe = &derived.recipe;
         let mut contents = Contents { datatypes: recipe.datatypes.clone(), ..Contents::default() };
-        for &argument in &recipe.arguments {
+        for argument in recipe.arguments() {
             match argument {
                 Argument::Count(count) if recipe.large => contents.large_counts.push(count),
                 Argument::Address(address) if recipe.large => contents.large_counts.push(address as i64),

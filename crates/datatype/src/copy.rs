@@ -12,7 +12,7 @@ use std::{iter, ptr};
 
 use multiversion::multiversion;
 
-use crate::layout::{List, Piece};
+use crate::layout::{Entries, List, Piece};
 
 const MOVES: usize = 4;
 const WIDEST: usize = 32;
@@ -142,14 +142,21 @@ unsafe fn copy_row<const PACK: bool>(piece: &Piece, memory: *mut u8, offset: usi
 unsafe fn copy_list<const PACK: bool>(list: &List, base: *mut u8, offset: usize, mut packed: *mut u8, mut len: usize) {
     let (mut index, mut within) = list.find(offset);
     while len > 0 {
-        let piece = &list.pieces[index];
-        if let Some(offsets) = list.scattered.as_ref().filter(|_| within == 0 && len >= piece.row) {
-            let count = len / piece.row;
-            // SAFETY: these pieces are whole runs within the caller's range.
-            unsafe { copy_scattered::<PACK>(base, &offsets[index..index + count], packed, piece.row) };
-            (packed, len, index) = (packed.wrapping_add(count * piece.row), len % piece.row, index + count);
-            continue;
-        }
+        let run;
+        let piece = match list.entries {
+            Entries::Pieces { ref pieces, .. } => &pieces[index],
+            Entries::Scattered { ref offsets, len: each } if within == 0 && len >= each => {
+                let count = len / each;
+                // SAFETY: these pieces are whole runs within the caller's range.
+                unsafe { copy_scattered::<PACK>(base, &offsets[index..index + count], packed, each) };
+                (packed, len, index) = (packed.wrapping_add(count * each), len % each, index + count);
+                continue;
+            }
+            Entries::Scattered { ref offsets, len: each } => {
+                run = Piece::run(offsets[index], each);
+                &run
+            }
+        };
         let part = len.min(piece.size() - within);
         // SAFETY: each part is where the caller's range meets one piece.
         unsafe {

@@ -209,8 +209,12 @@ impl Datatype {
 
     /// This type as material for another.
     pub(crate) fn shape(&self) -> Shape {
-        let depth = 1 + self.as_derived().map_or(0, |derived| derived.depth);
-        Shape { bounds: *self.bounds(), piece: self.layouts().0.clone(), depth }
+        Shape { bounds: *self.bounds(), piece: self.layouts().0.clone(), depth: self.depth() + 1 }
+    }
+
+    /// How many constructors it nests.
+    pub(crate) fn depth(&self) -> usize {
+        self.as_derived().map_or(0, |derived| derived.depth)
     }
 
     fn identity(&self) -> Result<*const Derived, Predefined> {

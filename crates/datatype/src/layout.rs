@@ -2,6 +2,7 @@
 //!
 //! Callers check bounds first, so sizes cannot overflow here. Offsets wrap, as addresses do.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::copy::Pass;
@@ -21,18 +22,24 @@ pub(crate) struct Piece {
 /// Pieces in the order in which they are packed. Types share their lists.
 #[derive(Debug)]
 pub(crate) struct List {
-    pub pieces: Box<[Piece]>,
-    /// The packed offset at which each piece starts.
-    pub starts: Box<[usize]>,
+    pub entries: Entries,
     pub size: usize,
     /// For a record of few runs, how to copy many rows of it without walking the pieces.
     pub passes: Option<Box<[Pass]>>,
-    /// The pieces' offsets alone, if all are runs of one length.
-    pub scattered: Option<Box<[isize]>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Entries {
+    /// With the packed offset at which each starts.
+    Pieces { pieces: Box<[Piece]>, starts: Box<[usize]> },
+    /// Runs of one length, which is not zero.
+    Scattered { offsets: Box<[isize]>, len: usize },
 }
 
 /// The most pieces that are copied into an enclosing list, and the most runs that make a record.
 const FEW: usize = 16;
+/// A strided loop costs more to start than fewer runs than this cost to copy.
+const FEWEST_STRIDED: usize = 8;
 
 impl Piece {
     pub const EMPTY: Self = Self::run(0, 0);
@@ -71,6 +78,7 @@ impl Piece {
     }
 
     /// `count` copies, `stride` apart.
+    #[inline]
     pub fn repeat(self, count: usize, stride: isize) -> Self {
         if count == 0 || self.row == 0 {
             Self::EMPTY
@@ -80,7 +88,7 @@ impl Piece {
             Self::run(self.offset, self.row * count)
         } else if self.count == 1 {
             Self { count, stride, ..self }
-        } else if self.stride.checked_mul(self.count as isize) == Some(stride) {
+        } else if self.continues_at(stride) {
             Self { count: self.count * count, ..self }
         } else {
             Self { count, stride, ..Self::nest(List::new(vec![self])) }
@@ -89,22 +97,48 @@ impl Piece {
 
     /// The pieces one after another.
     pub fn sequence(pieces: impl IntoIterator<Item = Self>) -> Self {
-        let mut all = Vec::new();
+        let pieces = pieces.into_iter();
+        let mut all = Vec::with_capacity(pieces.size_hint().0);
         for piece in pieces {
             match &piece.body {
-                Some(list) if piece.count == 1 && list.pieces.len() <= FEW => {
-                    list.pieces.iter().for_each(|inner| append(&mut all, inner.clone().shift(piece.offset)));
+                Some(list) if piece.count == 1 && list.len() <= FEW => {
+                    list.pieces(0).for_each(|inner| append(&mut all, inner.into_owned().shift(piece.offset)));
                 }
                 _ if piece.row == 0 => {}
                 _ => append(&mut all, piece),
             }
         }
-        let all = find_strides(all);
+        find_strides(&mut all);
         match &all[..] {
             [] => Self::EMPTY,
             [only] => only.clone(),
             _ => Self::nest(List::new(all)),
         }
+    }
+
+    /// The same bytes, in a form that needs no new list each time that it is repeated at this stride.
+    pub fn repeatable(self, stride: isize) -> Self {
+        if self.count == 1 || self.continues_at(stride) { self } else { Self::nest(List::new(vec![self])) }
+    }
+
+    #[inline]
+    fn continues_at(&self, stride: isize) -> bool {
+        self.stride.checked_mul(self.count as isize) == Some(stride)
+    }
+
+    /// A copy at each offset. Runs that follow no pattern keep one length even where they touch, which copies faster.
+    pub fn at_each(self, mut offsets: Vec<isize>) -> Self {
+        let turns = offsets.array_windows().filter(|[a, b, c]| b.wrapping_sub(*a) != c.wrapping_sub(*b)).count();
+        if offsets.len() > FEW && turns == 0 {
+            return self.repeat(offsets.len(), offsets[1].wrapping_sub(offsets[0])).shift(offsets[0]);
+        }
+        if !self.is_run() || self.row == 0 || offsets.len() <= FEW || turns * FEWEST_STRIDED < 2 * offsets.len() {
+            return Self::sequence(offsets.into_iter().map(|offset| self.clone().shift(offset)));
+        }
+        offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_add(self.offset));
+        let size = offsets.len() * self.row;
+        let entries = Entries::Scattered { offsets: offsets.into(), len: self.row };
+        Self::nest(Arc::new(List { entries, size, passes: None }))
     }
 
     /// Takes `next` as further rows, if it goes on where these end.
@@ -119,6 +153,7 @@ impl Piece {
 }
 
 /// Adds a piece, joining runs that touch.
+#[inline(always)]
 fn append(pieces: &mut Vec<Piece>, next: Piece) {
     match pieces.last_mut() {
         Some(last) if last.is_run() && next.is_run() && last.offset.wrapping_add_unsigned(last.row) == next.offset => {
@@ -128,59 +163,83 @@ fn append(pieces: &mut Vec<Piece>, next: Piece) {
     }
 }
 
-/// Turns evenly spaced pieces into rows of one piece, so that a regular indexed type is as fast as a vector. Short
-/// stretches stay as they are, because a strided loop costs more to start than a few runs cost to copy.
-fn find_strides(pieces: Vec<Piece>) -> Vec<Piece> {
-    const WORTHWHILE: usize = 8;
-    let mut found = Vec::new();
-    let mut rest = &pieces[..];
-    while let [first, others @ ..] = rest {
+/// Turns evenly spaced pieces into rows of one piece, so that a regular indexed type is as fast as a vector.
+fn find_strides(pieces: &mut Vec<Piece>) {
+    let (mut kept, mut next) = (0, 0);
+    while let [first, others @ ..] = &pieces[next..] {
         let mut rows = first.clone();
         if let (1, Some(second)) = (first.count, others.first()) {
             rows.stride = second.offset.wrapping_sub(first.offset);
         }
-        let taken = others.iter().take_while(|next| rows.extend(next)).count();
-        if rows.count >= WORTHWHILE {
-            found.push(rows);
-            rest = &others[taken..];
-        } else {
-            found.push(first.clone());
-            rest = others;
+        let taken = others.iter().take_while(|other| rows.extend(other)).count();
+        if rows.count >= FEWEST_STRIDED {
+            (pieces[kept], next) = (rows, next + taken);
+        } else if kept < next {
+            pieces.swap(kept, next);
         }
+        (kept, next) = (kept + 1, next + 1);
     }
-    found
+    pieces.truncate(kept);
 }
 
 impl List {
     pub fn new(pieces: Vec<Piece>) -> Arc<Self> {
-        let mut size = 0;
-        let starts = pieces.iter().map(|piece| {
-            size += piece.size();
-            size - piece.size()
-        });
-        let starts = starts.collect();
         let mut runs = Vec::new();
-        let passes = record(&pieces, 0, &mut runs).map(|()| Pass::plan(&runs));
-        let alike = pieces.iter().all(|piece| piece.is_run() && piece.row == pieces[0].row);
-        let scattered = alike.then(|| pieces.iter().map(|piece| piece.offset).collect());
-        Arc::new(Self { pieces: pieces.into(), starts, size, passes, scattered })
+        let passes = record(pieces.iter().map(Cow::Borrowed), 0, &mut runs).map(|()| Pass::plan(&runs));
+        let (len, mut size) = (pieces.first().map_or(0, |first| first.row), 0);
+        let entries = if len > 0 && pieces.iter().all(|piece| piece.is_run() && piece.row == len) {
+            size = pieces.len() * len;
+            Entries::Scattered { offsets: pieces.iter().map(|piece| piece.offset).collect(), len }
+        } else {
+            let starts = pieces.iter().map(|piece| {
+                size += piece.size();
+                size - piece.size()
+            });
+            Entries::Pieces { starts: starts.collect(), pieces: pieces.into() }
+        };
+        Arc::new(Self { entries, size, passes })
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.entries {
+            Entries::Pieces { pieces, .. } => pieces.len(),
+            Entries::Scattered { offsets, .. } => offsets.len(),
+        }
+    }
+
+    #[inline]
+    pub fn piece(&self, index: usize) -> Cow<'_, Piece> {
+        match &self.entries {
+            Entries::Pieces { pieces, .. } => Cow::Borrowed(&pieces[index]),
+            Entries::Scattered { offsets, len } => Cow::Owned(Piece::run(offsets[index], *len)),
+        }
+    }
+
+    pub fn pieces(&self, first: usize) -> impl Iterator<Item = Cow<'_, Piece>> {
+        (first..self.len()).map(|index| self.piece(index))
     }
 
     /// The index of the piece that holds a packed offset, and the offset within it.
     #[inline]
     pub fn find(&self, offset: usize) -> (usize, usize) {
-        let index = if offset == 0 { 0 } else { self.starts.partition_point(|&start| start <= offset) - 1 };
-        (index, offset - self.starts[index])
+        match &self.entries {
+            _ if offset == 0 => (0, 0),
+            Entries::Scattered { len, .. } => (offset / len, offset % len),
+            Entries::Pieces { starts, .. } => {
+                let index = starts.partition_point(|&start| start <= offset) - 1;
+                (index, offset - starts[index])
+            }
+        }
     }
 }
 
 /// Lists the runs of `pieces` as offset and length, or gives up if there are more than a few.
-fn record(pieces: &[Piece], base: isize, runs: &mut Vec<(isize, usize)>) -> Option<()> {
+fn record<'a>(pieces: impl Iterator<Item = Cow<'a, Piece>>, base: isize, runs: &mut Vec<(isize, usize)>) -> Option<()> {
     for piece in pieces {
-        for row in 0..piece.count {
+        for row in 0..(piece.count <= FEW).then_some(piece.count)? {
             let offset = base.wrapping_add(piece.offset_of(row));
             match &piece.body {
-                Some(list) => list.passes.as_ref().and_then(|_| record(&list.pieces, offset, runs))?,
+                Some(list) => list.passes.as_ref().and_then(|_| record(list.pieces(0), offset, runs))?,
                 None if runs.len() < FEW => runs.push((offset, piece.row)),
                 None => return None,
             }

@@ -19,7 +19,7 @@ impl Datatype {
         };
         let types = recipe.datatypes.iter().map(|part| part.rebuilt(size_of)).collect::<Result<Vec<_>>>()?;
         let (mut numbers, mut bytes, mut distributions, mut order) = (vec![], vec![], vec![], crate::Order::C);
-        for &argument in &recipe.arguments {
+        for argument in recipe.arguments() {
             match argument {
                 Argument::Integer(number) | Argument::Count(number) => numbers.push(number),
                 Argument::DefaultDarg | Argument::Undefined => numbers.push(-1),

@@ -1,6 +1,8 @@
 //! The contiguous runs of a buffer, for system calls that gather and scatter.
 
-use crate::layout::Piece;
+use std::borrow::Cow;
+
+use crate::layout::{List, Piece};
 
 /// The maximal contiguous runs of a range of packed bytes, in order, each as its address and length.
 #[derive(Clone, Debug)]
@@ -10,26 +12,43 @@ pub struct Runs<'a> {
     /// The packed bytes that are still to come.
     offset: usize,
     end: usize,
-    /// The piece of plain rows that holds `offset`, once found. Within it, the next run costs no search.
+    /// The piece of plain rows that holds `offset`, once found.
     place: Option<Place<'a>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Place<'a> {
-    piece: &'a Piece,
+    piece: Cow<'a, Piece>,
     base: *mut u8,
     row: usize,
     within: usize,
+    /// The list that holds the piece, and its index there.
+    entry: Option<(&'a List, usize)>,
 }
 
 impl<'a> Place<'a> {
-    fn find(mut piece: &'a Piece, mut base: *mut u8, mut offset: usize) -> Self {
+    fn find(piece: &'a Piece, mut base: *mut u8, mut offset: usize) -> Self {
+        let (mut piece, mut entry) = (Cow::Borrowed(piece), None);
         loop {
             let (row, within) = (offset / piece.row, offset % piece.row);
-            let Some(list) = &piece.body else { return Self { piece, base, row, within } };
+            let Cow::Borrowed(Piece { body: Some(list), .. }) = piece else {
+                return Self { piece, base, row, within, entry };
+            };
             let (index, rest) = list.find(within);
-            (base, piece, offset) = (piece.address(base, row), &list.pieces[index], rest);
+            (base, piece, offset, entry) = (piece.address(base, row), list.piece(index), rest, Some((&**list, index)));
         }
+    }
+
+    /// Moves to the next row, unless that needs a search.
+    #[inline]
+    fn advance(&mut self) -> Option<()> {
+        (self.row, self.within) = (self.row + 1, 0);
+        if self.row == self.piece.count {
+            let (list, index) = self.entry.as_mut().filter(|(list, index)| index + 1 < list.len())?;
+            *index += 1;
+            (self.piece, self.row) = (list.piece(*index), 0);
+        }
+        self.piece.body.is_none().then_some(())
     }
 }
 
@@ -49,7 +68,7 @@ impl Iterator for Runs<'_> {
         };
         let mut run: Option<Self::Item> = None;
         while self.offset < self.end {
-            let place = *self.place.get_or_insert_with(|| Place::find(layout, self.base, self.offset));
+            let place = self.place.get_or_insert_with(|| Place::find(layout, self.base, self.offset));
             let address = place.piece.address(place.base, place.row).wrapping_add(place.within);
             let (start, len) = run.get_or_insert((address, 0));
             if start.wrapping_add(*len) != address {
@@ -58,8 +77,9 @@ impl Iterator for Runs<'_> {
             let part = (place.piece.row - place.within).min(self.end - self.offset);
             *len += part;
             self.offset += part;
-            self.place =
-                (place.row + 1 < place.piece.count).then_some(Place { row: place.row + 1, within: 0, ..place });
+            if place.advance().is_none() {
+                self.place = None;
+            }
         }
         run
     }

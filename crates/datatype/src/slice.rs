@@ -27,10 +27,10 @@ impl Piece {
             return Self::run(self.offset_of(row).wrapping_add_unsigned(offset), len);
         };
         let (index, mut within) = list.find(offset);
-        let parts = list.pieces[index..].iter().map_while(|piece| {
+        let parts = list.pieces(index).map_while(|piece| {
             let (start, part) = (within, len.min(piece.size() - within));
             (within, len) = (0, len - part);
-            (part > 0).then(|| if part == piece.size() { piece.clone() } else { piece.slice(start, part) })
+            (part > 0).then(|| if part == piece.size() { piece.into_owned() } else { piece.slice(start, part) })
         });
         Self::sequence(parts).shift(self.offset_of(row))
     }
@@ -40,7 +40,7 @@ impl Piece {
         let row = match &self.body {
             None => 0..self.row as isize,
             Some(list) => {
-                let mut parts = list.pieces.iter().map(Self::ascent);
+                let mut parts = list.pieces(0).map(|piece| piece.ascent());
                 let first = parts.next()??;
                 parts.try_fold(first, |all, part| part.filter(|it| it.start >= all.end).map(|it| all.start..it.end))?
             }

@@ -29,5 +29,14 @@ _Static_assert(sizeof(long double) == sizeof(wide), "Rampion needs a 16-byte lon
 ARITHMETIC(long_double, LONG_DOUBLE_BYTES)
 ARITHMETIC(quad, 16)
 
+/* Sums are what programs use the type for. A call for each element would take eight times as long. */
+void rampion_long_double_sum(const unsigned char *left, const unsigned char *right, unsigned char *out, size_t bytes) {
+    typedef long double unaligned __attribute__((aligned(1), may_alias));
+    for (size_t at = 0; at < bytes; at += sizeof(wide)) {
+        *(unaligned *)(out + at) = *(const unaligned *)(left + at) + *(const unaligned *)(right + at);
+        memset(out + at + LONG_DOUBLE_BYTES, 0, sizeof(wide) - LONG_DOUBLE_BYTES);
+    }
+}
+
 wide rampion_long_double_to_quad(wide a) { return store_quad(load_long_double(a)); }
 wide rampion_quad_to_long_double(wide a) { return store_long_double(load_quad(a)); }

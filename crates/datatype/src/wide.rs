@@ -52,6 +52,7 @@ wide!(LongDouble, "long_double");
 wide!(Quad, "quad");
 
 unsafe extern "C" {
+    pub(crate) fn rampion_long_double_sum(left: *const u8, right: *const u8, out: *mut u8, bytes: usize);
     pub(crate) safe fn rampion_long_double_to_quad(value: LongDouble) -> Quad;
     pub(crate) safe fn rampion_quad_to_long_double(value: Quad) -> LongDouble;
 }

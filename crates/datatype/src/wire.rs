@@ -39,11 +39,11 @@ struct Encoder<'a> {
 impl Encoder<'_> {
     fn lists_of(&mut self, piece: &Piece) {
         if let Some(list) = piece.body.as_ref().filter(|list| !self.numbers.contains_key(&Arc::as_ptr(list))) {
-            for piece in &list.pieces {
-                self.lists_of(piece);
+            for piece in list.pieces(0) {
+                self.lists_of(&piece);
             }
-            put(self.out, list.pieces.len());
-            list.pieces.iter().for_each(|piece| self.piece(piece));
+            put(self.out, list.len());
+            list.pieces(0).for_each(|piece| self.piece(&piece));
             self.numbers.insert(Arc::as_ptr(list), self.numbers.len() + 1);
         }
     }

@@ -69,10 +69,9 @@ unsafe fn transfer(storage: &Storage, direction: Direction, places: &Buffer, pac
             } else {
                 let sieve = make_room(&mut sieve, span.len())?;
                 let end = span.start + storage.transfer(direction, span.start, sieve, span.len())?;
-                let group = places.slice(done..done + len);
-                let found = if end == span.end { len } else { len_below(&group, end) };
+                let found = if end == span.end { len } else { len_below(&places.slice(done..done + len), end) };
                 let shift = sieve.expose_provenance().wrapping_sub(span.start);
-                group.shifted(shift as isize).pack(0, packed.add(done), found);
+                places.shifted(shift as isize).pack(done, packed.add(done), found);
                 found
             }
         };

@@ -11,7 +11,7 @@ use multiversion::multiversion;
 
 use super::{Operator, bring};
 use crate::predefined::{Class, Predefined, Scalar};
-use crate::wide::{LongDouble, Quad};
+use crate::wide::{LongDouble, Quad, rampion_long_double_sum};
 
 /// Has the contract of [`Reducer::combine`](super::Reducer::combine).
 pub type Kernel = unsafe fn(*const u8, *const u8, *mut u8, usize);
@@ -138,6 +138,11 @@ pub(super) unsafe fn keep_right(_: *const u8, right: *const u8, out: *mut u8, by
     unsafe { bring(right, out, bytes) }
 }
 
+unsafe fn sum_long_doubles(left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
+    // SAFETY: it has a kernel's contract.
+    unsafe { rampion_long_double_sum(left, right, out, bytes) }
+}
+
 /// Evaluates an expression with `$T` standing for a scalar's Rust type.
 macro_rules! with_type {
     // Only comparisons care about sign, so everything else shares the unsigned kernels.
@@ -177,6 +182,7 @@ const fn choose(operator: Operator, named: Predefined) -> Option<Kernel> {
         (Operator::Max, Integer(s) | Real(s)) => with_type!(ordered s, T => each::<Max, T> as Kernel),
         (Operator::Min, Integer(s) | Real(s)) => with_type!(ordered s, T => each::<Min, T> as Kernel),
         (Operator::Sum, Integer(s)) => with_type!(unsigned s, T => each::<Sum, Wrapping<T>>),
+        (Operator::Sum, Real(Scalar::LongDouble) | Complex(Scalar::LongDouble)) => Some(sum_long_doubles),
         (Operator::Sum, Real(s) | Complex(s)) => with_type!(real s, T => each::<Sum, T>),
         (Operator::Prod, Integer(s)) => with_type!(unsigned s, T => each::<Prod, Wrapping<T>>),
         (Operator::Prod, Real(s)) => with_type!(real s, T => each::<Prod, T>),

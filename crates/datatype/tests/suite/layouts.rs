@@ -167,6 +167,26 @@ fn records_of_every_shape_move() {
 }
 
 #[test]
+fn long_lists_of_blocks_move_whether_they_are_regular_or_touch() {
+    let mut rng = Rng::with_seed(5);
+    for _ in 0..200 {
+        let (len, jumps, step) = (rng.isize(1..40), rng.choice([0, 1, 8, 16]).unwrap(), rng.isize(-2..3));
+        let mut at = 0;
+        let mut next = |_| {
+            at += len * if rng.usize(..16) < jumps { rng.isize(-3..6) } else { step };
+            at
+        };
+        let offsets: Vec<_> = (0..150).map(&mut next).collect();
+        let datatype = Datatype::hindexed_block(len as i64, &offsets, named(P::Byte)).unwrap();
+        let (lowest, highest) = (offsets.iter().min().unwrap(), offsets.iter().max().unwrap());
+        assert_eq!((datatype.lb(), datatype.ub()), (*lowest, highest + len));
+        let element = |shift: isize| offsets.iter().map(move |at| (at + shift, len as usize));
+        let entries: Vec<_> = element(0).chain(element(datatype.extent())).collect();
+        check_movement(&mut rng, &datatype, 2, &byte_offsets(&entries));
+    }
+}
+
+#[test]
 fn unlike_layouts_copy_the_shorter_length() {
     let source: Vec<u32> = (0..30_000).collect();
     let mut target = vec![u32::MAX; 30_000];
