@@ -172,3 +172,22 @@ CASE(busy_gathers_and_scatters, 2, 5) {
     }
     free(own), free(all);
 }
+
+/* A board takes the memory of an earlier one, or of the program's, with whatever that left there. */
+CASE(boards_in_used_memory, 2, 3, 10) {
+    for (int life = 0; life < 6; life++) {
+        long *junk, sum;
+        size_t bytes = (size_t)ranks * 1300 << 10;
+        MPI_Alloc_mem(bytes, MPI_INFO_NULL, &junk);
+        for (size_t i = 0; i < bytes / sizeof *junk && life % 2 && rank == 0; i++) junk[i] = 1 + life / 2;
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        if (life % 2) MPI_Free_mem(junk);
+        for (long call = 0; call < 100; call++) {
+            MPI_Allreduce(&(long){life + call}, &sum, 1, MPI_LONG, MPI_SUM, comm);
+            EXPECT(sum, ranks * (life + call));
+        }
+        if (life % 2 == 0) MPI_Free_mem(junk);
+        MPI_Comm_free(&comm), MPI_Barrier(WORLD);
+    }
+}

@@ -331,3 +331,32 @@ CASE(mapped_exchange, 2, 3) {
     }
     MPI_Free_mem(out), MPI_Free_mem(in);
 }
+
+/* Messages from a buffer that is rewritten each time change from direct copies to streams, and now and then back. */
+CASE(rewritten_mapped_buffers, 2) {
+    enum { MOST = 20000 };
+    int *out, *in;
+    MPI_Alloc_mem(MOST * sizeof *out, MPI_INFO_NULL, &out), MPI_Alloc_mem(MOST * sizeof *in, MPI_INFO_NULL, &in);
+    EACH(count, 2000, MOST) for (int turn = 0; turn < 200; turn++) {
+        DURING("%d ints, turn %d", count, turn);
+        if (turn % 2 == rank) {
+            for (int i = 0; i < count; i++) out[i] = turn + i;
+            MPI_Send(out, count, MPI_INT, !rank, 0, WORLD);
+        } else {
+            MPI_Recv(in, count, MPI_INT, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+            for (int i = 0; i < count; i++) EXPECT(in[i], turn + i);
+        }
+    }
+    MPI_Free_mem(out), MPI_Free_mem(in);
+}
+
+CASE(long_sends_to_oneself_need_no_receive, 1, 2) {
+    EACH(count, 1025, 16385, 50000) {
+        int *out = values(rank, count), *in = blank(count, sizeof *in);
+        MPI_Send(out, count, MPI_INT, rank, 0, WORLD);
+        memset(out, 0, count * sizeof *out);
+        MPI_Recv(in, count, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
+        expect_values(in, rank, count);
+        free(out), free(in);
+    }
+}

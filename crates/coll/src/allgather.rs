@@ -5,9 +5,8 @@ use crate::call::{Call, Exchange, leg};
 use crate::memory::{Pooled, Span};
 use crate::select::{ALLGATHER, Algorithm};
 use crate::tree::distances;
-use bytemuck::Pod;
 use rampion_base::Result;
-use rampion_datatype::{Buffer, Datatype, Predefined};
+use rampion_datatype::Buffer;
 use std::ops::Range;
 
 impl Call {
@@ -24,18 +23,6 @@ impl Call {
                 None => self.allgather_by_messages(send, receive).await,
             },
         }
-    }
-
-    /// An allgather of one plain value from each rank.
-    pub async fn allgather_value<T: Pod>(self, mut value: T) -> Result<Vec<T>> {
-        let (mut all, byte) = (vec![T::zeroed(); self.team.targets().len()], Datatype::predefined(Predefined::Byte));
-        // SAFETY: both outlive the allgather and have these sizes, and any bytes are a `T`.
-        let (send, receive) = unsafe {
-            let send = Buffer::from_bytes((&raw mut value).cast(), size_of::<T>());
-            (send, Blocks::even(all.as_mut_ptr().cast(), size_of::<T>(), byte, all.len())?)
-        };
-        self.allgather(Some(&send), &receive).await?;
-        Ok(all)
     }
 
     async fn allgather_by_messages(&self, send: Option<&Buffer>, receive: &Blocks) -> Result {

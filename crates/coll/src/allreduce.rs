@@ -1,7 +1,7 @@
 //! Every rank gets the reduction of all ranks' data.
 
 use crate::allgather::Circle;
-use crate::call::{Call, Exchange, Steps, leg};
+use crate::call::{Call, Exchange, leg};
 use crate::combine::{Give, Merge, Operands};
 use crate::cube::Cube;
 use crate::memory::{Span, even_cuts};
@@ -40,7 +40,7 @@ impl Call {
         let suits = |choice| choice != Algorithm::Ring || (self.may_reorder(reducer) && cube.seats < self.size());
         match self.select(ALLREDUCE, output.len(), suits) {
             Algorithm::Doubling => cube.allreduce_doubling(input, output).await,
-            Algorithm::Ring => self.allreduce_ring(input, output, reducer).await,
+            Algorithm::Ring => Box::pin(self.allreduce_ring(input, output, reducer)).await,
             _ => Box::pin(cube.allreduce_halving(input, output)).await,
         }
     }
@@ -49,21 +49,17 @@ impl Call {
     /// operation must commute.
     ///
     /// Cost: `2(p - 1)` rounds, `2n` bytes.
-    #[inline(never)]
-    fn allreduce_ring<'a>(&'a self, input: Span<'a>, output: Span<'a>, reducer: &'a Reducer) -> Steps<'a> {
-        Box::pin(async move {
-            let cut = even_cuts(output.len(), reducer.unit(), self.size());
-            let piece = |index| cut(index)..cut(index + 1);
-            let mut passing = input.part(piece(self.behind(1)));
-            for step in 2..=self.size() {
-                let arriving = piece(self.behind(step));
-                let merge =
-                    Merge { from: self.behind(1), mine: input.part(arriving.clone()), into: output.part(arriving) };
-                self.trade(reducer, Give(self.ahead(1), passing), merge).await?;
-                passing = merge.into;
-            }
-            Circle::of(self).allgather(Algorithm::Ring, output, cut).await
-        })
+    async fn allreduce_ring(&self, input: Span<'_>, output: Span<'_>, reducer: &Reducer) -> Result {
+        let cut = even_cuts(output.len(), reducer.unit(), self.size());
+        let piece = |index| cut(index)..cut(index + 1);
+        let mut passing = input.part(piece(self.behind(1)));
+        for step in 2..=self.size() {
+            let arriving = piece(self.behind(step));
+            let merge = Merge { from: self.behind(1), mine: input.part(arriving.clone()), into: output.part(arriving) };
+            self.trade(reducer, Give(self.ahead(1), passing), merge).await?;
+            passing = merge.into;
+        }
+        Circle::of(self).allgather(Algorithm::Ring, output, cut).await
     }
 }
 

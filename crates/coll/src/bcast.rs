@@ -1,11 +1,10 @@
 //! Every rank gets the root's data.
 
 use crate::allgather::Circle;
-use crate::call::{Call, Root, Steps};
+use crate::call::{Call, Root};
 use crate::memory::{Staged, even_cuts};
 use crate::select::{Algorithm, BCAST};
 use crate::tree::Tree;
-use bytemuck::Pod;
 use rampion_base::Result;
 use rampion_datatype::Buffer;
 
@@ -27,14 +26,8 @@ impl Call {
     async fn bcast_by_messages(&self, data: &Buffer, root: usize) -> Result {
         match self.select(BCAST, data.len(), |_| true) {
             Algorithm::Binomial => self.bcast_binomial(data, root).await,
-            _ => self.bcast_by_scatter_allgather(data, root).await,
+            _ => Box::pin(self.bcast_by_scatter_allgather(data, root)).await,
         }
-    }
-
-    /// A broadcast of plain values.
-    pub async fn bcast_values<T: Pod>(self, values: &mut [T], root: Root) -> Result {
-        // SAFETY: the slice is borrowed until the broadcast ends, and any bytes are a `T`.
-        self.bcast(&unsafe { Buffer::from_bytes(values.as_mut_ptr().cast(), size_of_val(values)) }, root).await
     }
 
     /// The ranks that have the data pass it on, so they double each round.
@@ -51,18 +44,15 @@ impl Call {
     /// Van de Geijn's: the root deals out `p` pieces, and then every link carries its share of an allgather.
     ///
     /// Cost: `log p` rounds and an allgather's, `2n` bytes.
-    #[inline(never)]
-    fn bcast_by_scatter_allgather<'a>(&'a self, data: &'a Buffer, root: usize) -> Steps<'a> {
-        Box::pin(async move {
-            let staged = if self.rank() == root { Staged::filled(data) } else { Staged::blank(data) }?;
-            let (all, cut) = (staged.span(), even_cuts(data.len(), 1, self.size()));
-            Tree::new(self, root).scatter(|pieces| all.part(cut(pieces.start)..cut(pieces.end))).await?;
-            let circle = Circle::around(self, root);
-            circle.allgather(circle.select(data.len()), all, cut).await?;
-            if self.rank() != root {
-                staged.write_back();
-            }
-            Ok(())
-        })
+    async fn bcast_by_scatter_allgather(&self, data: &Buffer, root: usize) -> Result {
+        let staged = if self.rank() == root { Staged::filled(data) } else { Staged::blank(data) }?;
+        let (all, cut) = (staged.span(), even_cuts(data.len(), 1, self.size()));
+        Tree::new(self, root).scatter(|pieces| all.part(cut(pieces.start)..cut(pieces.end))).await?;
+        let circle = Circle::around(self, root);
+        circle.allgather(circle.select(data.len()), all, cut).await?;
+        if self.rank() != root {
+            staged.write_back();
+        }
+        Ok(())
     }
 }

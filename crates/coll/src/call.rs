@@ -56,9 +56,6 @@ impl Phases {
     }
 }
 
-/// Part of an algorithm that is compiled once, in this crate. An `async fn` is compiled in every crate that awaits it.
-pub type Steps<'a> = Pin<Box<dyn Future<Output = Result> + 'a>>;
-
 /// A rank, and the data that goes to it or comes from it.
 pub type Leg = Option<(usize, Buffer)>;
 

@@ -43,6 +43,7 @@ mod stamp;
 mod team;
 mod tiered;
 mod tree;
+mod values;
 
 pub use blocks::Blocks;
 pub use call::{Call, Root};

@@ -18,9 +18,8 @@ impl Sink for Exchange {
         } else {
             std::hint::cold_path();
             // The same holds if this frame ends the last long message.
-            expecting |= [Kind::Received as u8, Kind::Helped as u8].contains(&header.kind)
-                && self.offered.len() + self.awaited.len() == 1;
-            self.on_other(from, header, length, piece);
+            expecting |=
+                self.on_other(from, header, length, piece) && self.offered.is_empty() && self.awaited.is_empty();
         }
         if expecting && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
     }
@@ -66,8 +65,9 @@ impl Exchange {
         if self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
     }
 
+    /// Returns whether it has ended a message that was offered.
     #[inline(never)]
-    fn on_other(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) {
+    fn on_other(&mut self, from: Peer, header: Header, length: usize, piece: &[u8]) -> bool {
         let (kind, token) =
             (Kind::from_integer(header.kind).expect("a peer sent a frame of no known kind"), header.token);
         match kind {
@@ -84,16 +84,20 @@ impl Exchange {
                 if let Some(&awaited) = self.awaited.get(&(from, token)).filter(|awaited| awaited.assisted) {
                     self.awaited.remove(&(from, token));
                     self.complete(awaited.id);
+                    return true;
                 }
             }
             Kind::Received | Kind::Recalled => {
                 if let Some(offered) = self.take_offered(token) {
                     self.operations[offered.id].status.cancelled = kind == Kind::Recalled;
                     self.complete(offered.id);
+                    return true;
                 }
             }
             Kind::Credit => self.links.to(from).credit += token as usize,
+            Kind::Spell => self.links.to(from).spell = token,
             Kind::Recall => self.on_recall(from, token),
         }
+        false
     }
 }

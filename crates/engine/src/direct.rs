@@ -11,16 +11,23 @@ use crate::link::Payload;
 use crate::operation::Stage;
 use crate::receive::Awaited;
 use rampion_datatype::{Buffer, copy_claims_lines};
-use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Term, Transports};
+use rampion_transport::{Direction, Distance, Neighbour, Neighbours, Peer, Place, Term, Transports};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 /// The shortest message that is copied directly out of mapped memory.
-pub const SHORTEST: usize = 4097;
+pub const SHORTEST_LENT: usize = 4097;
 /// The same for a rank that is receiving too, and so would be invited to write it, which takes one more frame.
 const SHORTEST_IF_MUTUAL: usize = (16 << 10) + 1;
 /// The shortest that is worth a system call.
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
+
+/// A longer message does not stay in its receiver's cache.
+const LONGEST_CACHED: usize = 8 << 20;
+/// A line takes longer than the first from any other core, and than the second from one that shares no cache. Between
+/// those that do, streaming gains only up to the eager limit.
+const OWN_CACHE: Duration = Duration::from_nanos(14);
+const SHARED_CACHE: Duration = Distance::FAR;
 
 /// The number of an invitation that the receiver will not take back, and after which it has nothing to say.
 const WHOLE: u64 = 0;
@@ -41,18 +48,25 @@ pub enum Copy {
 
 impl Exchange {
     /// Where a receiver can copy `data` from, if that is the quickest way.
-    pub fn lend(&self, transports: &Transports, to: Peer, data: &Buffer) -> Option<Place> {
+    pub fn lend(&mut self, transports: &Transports, to: Peer, data: &Buffer) -> Option<Place> {
         let (neighbours, receiver) = (transports.neighbours(), transports.neighbours().find(to)?);
+        if receiver == neighbours.me() {
+            return data.contiguous().filter(|_| data.len() >= SHORTEST_LENT).map(|start| Place::private(start));
+        }
         let shortest = match self.posted.is_empty() {
             // Waiting for the receiver's answer would cost a turn on the core, which is more than a copy does.
             _ if neighbours.crowded() => SHORTEST_BY_KERNEL,
-            true => SHORTEST,
+            true => SHORTEST_LENT,
             false if transports.is_streaming(receiver) || !self.offered.is_empty() => SHORTEST_IF_MUTUAL,
             // A lone exchange cannot hide the three frames of a loan behind another copy.
             false => SHORTEST_BY_KERNEL,
         };
         let start = data.contiguous().filter(|_| data.len() >= shortest)?;
-        Some(neighbours.place(start, data.len())).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
+        let mut place = neighbours.place(start, data.len());
+        if let (true, spell @ 1..) = (place.is_mapped() && data.len() <= LONGEST_CACHED, &mut self.links.to(to).spell) {
+            (place, *spell) = (Place::private(start), *spell - 1);
+        }
+        Some(place).filter(|place| place.is_mapped() || data.len() >= SHORTEST_BY_KERNEL)
     }
 
     pub fn copy(&mut self, transports: &mut Transports, copy: Copy) {
@@ -93,6 +107,13 @@ impl Exchange {
             self.operations[id].stage = Stage::Assisted;
             self.awaited.insert((from, token), Awaited { id, assisted: true });
             return;
+        }
+        if offer.place.is_mapped() && has_two_cores && (SHORTEST_LENT..=LONGEST_CACHED).contains(&len) {
+            let limit = if len <= EAGER_LIMIT { OWN_CACHE } else { SHARED_CACHE };
+            let is_cached = || neighbours.time_per_line(sender, offer.place, len).is_none_or(|time| time <= limit);
+            if let Some(spell) = self.links.to(from).freshness.note(offer.place, is_cached) {
+                self.answer(from, Kind::Spell, spell);
+            }
         }
         let read = |offset: usize, len: usize| {
             // SAFETY: a read, which the sender's memory cannot be harmed by.

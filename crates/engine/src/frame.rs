@@ -41,7 +41,7 @@ pub enum Kind {
     SynchronousMessage,
     /// An envelope whose data stays with the sender until a receive matches it. Carries an [`Offer`].
     Offer,
-    /// The same for a message within the eager limit that is quicker to copy directly. The receiver takes it at once,
+    /// The same for a message that needs no receive, but is quicker to copy directly. The receiver takes it at once,
     /// and the sender streams it unasked if the receiver is away.
     Loan,
     /// The same for a message within the eager limit that had no credit. The receiver takes it if it has room.
@@ -56,6 +56,8 @@ pub enum Kind {
     Credit,
     Recall,
     Recalled,
+    /// The token is a number of messages to [stream, although they are mapped](crate::freshness).
+    Spell,
 }
 
 impl Kind {

@@ -16,6 +16,7 @@ mod exchange;
 mod export;
 mod faults;
 mod frame;
+mod freshness;
 mod guests;
 mod helper;
 mod link;
@@ -30,6 +31,7 @@ mod stall;
 mod task;
 mod wait;
 
+pub use direct::SHORTEST_LENT;
 pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
 pub use export::Import;
 pub use faults::Errand;

@@ -2,6 +2,7 @@
 
 use crate::envelope::{Envelope, Mode};
 use crate::frame::CREDIT;
+use crate::freshness::Freshness;
 use crate::operation::Id;
 use rampion_transport::{Cursor, Header, Peer};
 use std::collections::VecDeque;
@@ -58,6 +59,7 @@ pub struct Incoming {
 /// Set in a link's credit while there is a profile. The credit then looks negative, so every send leaves the fast path.
 pub const METERED: usize = 1 << (usize::BITS - 1);
 
+#[derive(Default)]
 pub struct Link {
     /// Bytes that may still be sent unasked, and perhaps [`METERED`].
     pub credit: usize,
@@ -66,6 +68,10 @@ pub struct Link {
     /// What the transport has had no room for, in order.
     pub backlog: VecDeque<Outgoing>,
     pub incoming: Incoming,
+    /// Of what the peer lends.
+    pub freshness: Freshness,
+    /// How many more messages in mapped memory are to be sent as if it were private.
+    pub spell: u32,
 }
 
 #[derive(Default)]
@@ -86,7 +92,6 @@ impl Links {
     fn open(&mut self, index: usize) -> &mut Link {
         self.0.resize_with(self.0.len().max(index + 1), || None);
         let credit = if rampion_profile::is_on() { CREDIT | METERED } else { CREDIT };
-        let link = Link { credit, owed: 0, backlog: VecDeque::new(), incoming: Incoming::default() };
-        self.0[index].insert(Box::new(link))
+        self.0[index].insert(Box::new(Link { credit, ..Link::default() }))
     }
 }

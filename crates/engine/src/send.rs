@@ -1,6 +1,6 @@
 //! The sending side of the protocol.
 
-use crate::direct;
+use crate::direct::SHORTEST_LENT;
 use crate::envelope::{Envelope, Mode, Words};
 use crate::exchange::Exchange;
 use crate::frame::{EAGER_LIMIT, Kind, Offer, charge, unasked_limit};
@@ -66,7 +66,7 @@ impl Exchange {
         stamp: u32,
     ) -> Option<Id> {
         let len = data.len();
-        let is_lent = (direct::SHORTEST..=EAGER_LIMIT).contains(&len) && self.lend(transports, to, data).is_some();
+        let is_lent = (SHORTEST_LENT..=EAGER_LIMIT).contains(&len) && self.lend(transports, to, data).is_some();
         let link = self.links.to(to);
         let lacks_credit = link.credit.cast_signed() < charge(len).cast_signed();
         if mode != Mode::Standard || len > EAGER_LIMIT || lacks_credit || is_lent {
@@ -202,14 +202,15 @@ impl Exchange {
             // SAFETY: the offer below hands the handle over, and the send lasts until its receiver has read or declined.
             exposure = unsafe { transports.expose(to, self.free_token(), &self.operations[id].buffer) };
         }
-        let data = &self.operations[id].buffer;
-        let (length, place) = (data.len(), self.lend(transports, to, data));
+        let data = self.operations[id].buffer.clone();
+        let (length, place) = (data.len(), self.lend(transports, to, &data));
         let may_go_unasked = length > EAGER_LIMIT
             && length <= unasked_limit(transports.network_ranks(to))
             && !place.is_some_and(Place::is_mapped);
         let credit = &mut self.links.to(to).credit;
         let kind = match (mode, *credit & !METERED >= charge(length), place) {
             _ if exposure.is_some() => Kind::Offer,
+            (Mode::Standard, true, Some(_)) if may_go_unasked && to == transports.me() => Kind::Loan,
             (Mode::Standard, true, _) if may_go_unasked && transports.sends_unattended(to, length) => Kind::Message,
             _ if length > EAGER_LIMIT => Kind::Offer,
             (Mode::Standard, true, None) => Kind::Message,

@@ -4,7 +4,7 @@
 //! provided that whoever changes it rings this rank's bell.
 
 use crate::Engine;
-use crate::envelope::{Envelope, Mode, Status};
+use crate::envelope::{Envelope, Mode, Status, Words};
 use crate::operation::{Id, Stage, Ticket};
 use rampion_base::Result;
 use rampion_datatype::Buffer;
@@ -91,19 +91,30 @@ impl Engine {
     /// Starts a standard send now, to be awaited.
     #[inline]
     pub fn sending(&self, to: Peer, envelope: Envelope, data: &Buffer) -> Transfer<'_> {
-        Transfer { engine: self, ticket: self.send(to, envelope, data, Mode::Standard) }
+        self.sending_stamped(to, envelope, data, 0)
     }
 
     /// As `sending`, with a number that [`Transfer::arrival`] may show to the receiver.
-    #[inline]
+    #[inline(always)]
     pub fn sending_stamped(&self, to: Peer, envelope: Envelope, data: &Buffer, stamp: u32) -> Transfer<'_> {
-        Transfer { engine: self, ticket: self.send_stamped(to, envelope, data, Mode::Standard, stamp) }
+        Transfer { engine: self, ticket: self.send_for_task(to, envelope.words(), data, stamp) }
+    }
+
+    /// An `async fn` is compiled in every crate that awaits it, so the whole path of a message is kept out of them.
+    #[inline(never)]
+    fn send_for_task(&self, to: Peer, envelope: Words, data: &Buffer, stamp: u32) -> Option<Ticket> {
+        self.send_stamped(to, envelope.into(), data, Mode::Standard, stamp)
+    }
+
+    #[inline(never)]
+    fn receive_for_task(&self, pattern: Words, buffer: &Buffer) -> Ticket {
+        self.receive(pattern.into(), buffer.clone())
     }
 
     /// Posts a receive now, to be awaited.
     #[inline]
     pub fn receiving(&self, pattern: Envelope, buffer: Buffer) -> Transfer<'_> {
-        self.transfer(self.receive(pattern, buffer))
+        self.transfer(self.receive_for_task(pattern.words(), &buffer))
     }
 
     #[inline]

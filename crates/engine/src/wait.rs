@@ -70,10 +70,11 @@ impl Engine {
     #[inline]
     pub fn test_for<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
         ready().or_else(|| {
-            if !self.progress() {
-                self.tested_in_vain();
+            if self.progress() {
+                return ready();
             }
-            ready()
+            self.tested_in_vain();
+            None
         })
     }
 

@@ -6,7 +6,7 @@ use crate::two_phase::Workspace;
 use crate::{Access, Direction, Hints, independent};
 use rampion_base::{Error, Result, ensure, error};
 use rampion_coll::{Call, Root, Team, derive_context};
-use rampion_datatype::{Buffer, Datatype, Operator, Predefined, Reducer};
+use rampion_datatype::Operator;
 use rustix::io::Errno;
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -62,10 +62,8 @@ pub struct SharedFile {
 
 /// Gives all ranks the failure of the lowest rank that has one.
 async fn agree(call: Call, rank: usize, outcome: Outcome, verb: &str, path: &Path) -> Result {
-    let mut worst = outcome.map_or_else(|cause| (rank as i64) << 16 | i64::from(cause.raw_os_error()), |()| i64::MAX);
-    let reducer = Reducer::predefined(Operator::Min, Datatype::predefined(Predefined::Int64))?;
-    // SAFETY: the number outlives the call.
-    call.allreduce(None, &unsafe { Buffer::from_bytes((&raw mut worst).cast(), size_of::<i64>()) }, &reducer).await?;
+    let own = outcome.map_or_else(|cause| (rank as i64) << 16 | i64::from(cause.raw_os_error()), |()| i64::MAX);
+    let [worst] = call.allreduce_values([own], Operator::Min).await?;
     if worst == i64::MAX {
         return Ok(());
     }

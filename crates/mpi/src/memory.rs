@@ -33,8 +33,9 @@ pub(crate) struct Allocations {
 impl Allocations {
     fn shared(&self, neighbours: &Neighbours, size: usize, alignment: usize) -> Option<(*mut u8, Allocation)> {
         if size.max(alignment) >= BLOCK_ALIGNMENT {
-            let block =
-                neighbours.allocate(size.max(1).saturating_add(alignment.saturating_sub(BLOCK_ALIGNMENT))).ok()?;
+            let block = neighbours
+                .allocate_dirty(size.max(1).saturating_add(alignment.saturating_sub(BLOCK_ALIGNMENT)))
+                .ok()?;
             return Some((block.start(), Allocation::Pages(block)));
         }
         let (size, mut spare) = (size.max(alignment).next_power_of_two(), self.spare.borrow_mut());

@@ -4,7 +4,7 @@ use crate::pack::Snapshot;
 use crate::{Comm, Message, Request};
 use rampion_base::{Error, Result, error};
 use rampion_datatype::Buffer;
-use rampion_engine::{ANY, Envelope, Errand, Mode, Outcome, Peer, Status, Ticket, Transfer};
+use rampion_engine::{ANY, Envelope, Errand, Mode, Outcome, Peer, SHORTEST_LENT, Status, Ticket, Transfer};
 use std::fmt;
 use std::rc::Rc;
 
@@ -12,7 +12,6 @@ use std::rc::Rc;
 pub const PROC_NULL: i32 = -2;
 pub const FROM_NOBODY: Status = Status { source: PROC_NULL, ..Status::EMPTY };
 pub const TAG_UB: i32 = i32::MAX;
-const LONGEST_SENT_FIRST: usize = 4096;
 
 /// A rank as the program gave it, not yet checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -208,7 +207,7 @@ impl Comm {
         let send = || route.and_then(|(to, envelope)| self.engine().send(to, envelope, data, Mode::Standard));
         // Short data leaves at once. The way for longer data depends on whether a receive is posted, but some programs
         // pass one buffer twice.
-        let early = (data.len() <= LONGEST_SENT_FIRST || data.contiguous() == buffer.contiguous()).then(send);
+        let early = (data.len() < SHORTEST_LENT || data.contiguous() == buffer.contiguous()).then(send);
         let receiving = pattern.map(|pattern| self.engine().receive(pattern, buffer));
         let sending = early.unwrap_or_else(send);
         let received = receiving.map(|ticket| self.engine().wait(ticket));

@@ -6,6 +6,10 @@ use rustix::process::{Resource, getrlimit};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
+/// Where in a page a shared buffer starts. Programs' long buffers start near a page's edge, and a copy to just past the
+/// same place in a page is a third slower.
+pub const SKEW: usize = 2048;
+
 /// A range of a file, mapped shared for reading and writing.
 pub struct Mapping {
     start: *mut u8,

@@ -3,12 +3,11 @@
 use crate::control::Control;
 use crate::exposure::Exposure;
 use crate::server::{Duty, Server};
-use crate::spot::lend;
 use crate::window::{Description, Epoch, Flavor, Target, Window};
 use bytemuck::Zeroable;
 use rampion_base::{Result, ensure, error};
 use rampion_coll::{Root, Team};
-use rampion_datatype::{Datatype, Operator, Predefined, Reducer};
+use rampion_datatype::Operator;
 use rampion_engine::{Block, Neighbours, Place};
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -85,10 +84,7 @@ impl Ground {
 
 /// The greatest of all ranks' values.
 fn agree(team: &Rc<Team>, value: u8) -> Result<u8> {
-    let (mut value, reducer) = ([value], Reducer::predefined(Operator::Max, Datatype::predefined(Predefined::Uint8))?);
-    // SAFETY: the array outlives the call.
-    team.engine().block_on(team.call().allreduce(None, &unsafe { lend(&mut value) }, &reducer))?;
-    Ok(value[0])
+    team.engine().block_on(team.call().allreduce_values([value.into()], Operator::Max)).map(|[greatest]| greatest as u8)
 }
 
 fn choose_duty(team: &Rc<Team>, all: &[Description]) -> Result<Duty> {

@@ -1,11 +1,15 @@
-//! Tells a lone frame, which leaves at once, from one of a burst, which shares a system call with the others.
+//! Tells a lone frame, which leaves at once, from one of a burst, which shares a system call or a packet with the others.
 
 use crate::contract::Peer;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 /// A frame that follows a write this closely, with no poll between, is part of a burst.
 const BURST_GAP: Duration = Duration::from_micros(20);
-const MAX_LEADING: u32 = 16;
+/// How many frames of a burst leave one by one, where each costs a system call.
+pub const LEADING_BY_KERNEL: RangeInclusive<u32> = 1..=16;
+/// A card takes a frame so quickly that only a long burst gains, and one that is left lying loses far more.
+pub const LEADING_BY_CARD: RangeInclusive<u32> = 4..=4096;
 
 /// The latest writes to one peer.
 #[derive(Default)]
@@ -18,25 +22,27 @@ pub struct Burst {
     pub listed: bool,
 }
 
-impl Burst {
-    #[inline]
-    pub fn note_write(&mut self) {
-        (self.writes, self.last_write) = (self.writes.saturating_add(1), Some(Instant::now()));
-    }
-}
-
 pub struct Bursts {
     /// Every flush ends all bursts.
     number: u64,
     /// How many frames of a burst are written one by one. It grows if the program leaves its bursts lying.
     leading: u32,
+    bounds: RangeInclusive<u32>,
     /// The peers with something that the next flush will write.
     pub withheld: Vec<Peer>,
 }
 
 impl Bursts {
-    pub fn new() -> Self {
-        Self { number: 1, leading: 1, withheld: Vec::new() }
+    pub fn new(leading: RangeInclusive<u32>) -> Self {
+        Self { number: 1, leading: *leading.start(), bounds: leading, withheld: Vec::new() }
+    }
+
+    #[inline]
+    pub fn note_write(&self, burst: &mut Burst) {
+        burst.writes = burst.writes.saturating_add(1);
+        if burst.writes >= self.leading {
+            burst.last_write = Some(Instant::now());
+        }
     }
 
     /// Whether a frame has gone to this peer since the last flush. If none has, its burst starts afresh.
@@ -72,7 +78,31 @@ impl Bursts {
     pub fn end(&mut self, late: bool) {
         self.number += 1;
         if !self.withheld.is_empty() {
-            self.leading = if late { 4 * self.leading } else { self.leading - 1 }.clamp(1, MAX_LEADING);
+            let leading = if late { 4 * self.leading } else { self.leading - 1 };
+            self.leading = leading.clamp(*self.bounds.start(), *self.bounds.end());
         }
     }
+}
+
+#[test]
+fn on_a_card_bursts_that_are_left_lying_soon_leave_whole() {
+    let (mut bursts, mut burst) = (Bursts::new(LEADING_BY_CARD), Burst::default());
+    let mut sent_at_once = |late| {
+        let leaves = |_: &u32| {
+            // However slowly this runs, each frame follows the last at once.
+            burst.last_write = burst.last_write.map(|at| at + Duration::from_secs(3600));
+            let joins = bursts.includes_next(&mut burst);
+            if joins {
+                bursts.withhold(Peer(1), &mut burst)
+            } else {
+                bursts.note_write(&mut burst)
+            };
+            !joins
+        };
+        let count = (0..100).filter(leaves).count();
+        bursts.end(late);
+        bursts.withheld.clear();
+        count
+    };
+    assert_eq!([false, true, false, true, true, true].map(&mut sent_at_once), [4, 4, 16, 15, 60, 100]);
 }

@@ -125,7 +125,7 @@ impl Transports {
         let Some(neighbour) = self.neighbours().find(to) else {
             // Copies, so that the caller's values can stay in registers for the other case.
             let mut at = *cursor;
-            let sent = self.networks.send(to, &{ *header }, &payload.clone(), &mut at);
+            let sent = self.networks.send(to, header, &payload.clone(), &mut at);
             *cursor = at;
             return sent;
         };

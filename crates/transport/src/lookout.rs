@@ -113,6 +113,8 @@ pub struct Attention {
     /// There has been traffic since `last_traffic` was set.
     traffic: bool,
     last_traffic: Instant,
+    /// How many polls are skipped between two that ask, and how many still are.
+    stride: u32,
     polls_to_skip: u32,
     last_poll: Instant,
     postpone_at: Instant,
@@ -142,6 +144,7 @@ impl Attention {
             attending: false,
             traffic: false,
             last_traffic,
+            stride: 0,
             polls_to_skip: 0,
             last_poll: now,
             postpone_at,
@@ -153,13 +156,13 @@ impl Attention {
     /// Whether this poll should ask the network.
     #[inline]
     pub fn is_due(&mut self) -> bool {
-        self.polls_to_skip = self.polls_to_skip.saturating_sub(1);
+        self.polls_to_skip = self.polls_to_skip.checked_sub(1).unwrap_or(self.stride);
         (self.attending && self.polls_to_skip == 0) || self.lookout.flagged.load(Relaxed)
     }
 
     #[inline]
     pub fn asks_at_every_poll(&self) -> bool {
-        self.attending && self.polls_to_skip == 0
+        self.attending && self.stride == 0
     }
 
     /// Returns whether the helper has flagged news since the last call.
@@ -173,7 +176,7 @@ impl Attention {
 
     #[inline]
     pub fn note_traffic(&mut self) {
-        (self.attending, self.traffic, self.polls_to_skip) = (true, true, 0);
+        (self.attending, self.traffic, self.stride, self.polls_to_skip) = (true, true, 0, 0);
     }
 
     /// Whether the next poll will take its time for that of the last traffic.
@@ -209,7 +212,7 @@ impl Attention {
         self.lookout.withheld.store(false, Relaxed);
     }
 
-    /// Call it after a flush and before asking the network.
+    /// Call it after a flush and before asking the network, whenever the clock has been read.
     #[inline]
     pub fn note_poll(&mut self, now: Instant) {
         if std::mem::take(&mut self.traffic) {
@@ -220,7 +223,7 @@ impl Attention {
             if quiet_for > QUIET {
                 return self.hand_over();
             }
-            self.polls_to_skip = if quiet_for > BUSY { QUIET_STRIDE } else { 0 };
+            self.stride = if quiet_for > BUSY { QUIET_STRIDE } else { 0 };
         }
         let pause = now - std::mem::replace(&mut self.last_poll, now);
         let has_lapsed = pause > self.lookout.shortest_alarm || !self.lookout.attended.load(Relaxed);

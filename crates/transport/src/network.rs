@@ -188,8 +188,22 @@ impl Networks {
         !self.is_empty() && matches!(&self.open[self.route_to(to)].0, Network::Fabric(it) if it.favours_access(len))
     }
 
-    #[inline(never)]
+    /// The header comes in registers, since a copy of it would wait for all earlier stores.
+    #[inline(always)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
+        self.send_frame(to, (header.context, header.label), (header.token, header.kind), payload, cursor)
+    }
+
+    #[inline(never)]
+    fn send_frame(
+        &mut self,
+        to: Peer,
+        (context, label): (u64, u64),
+        (token, kind): (u32, u8),
+        payload: &Buffer,
+        cursor: &mut Cursor,
+    ) -> Sent {
+        let header = &Header { context, label, token, kind };
         let mut route = self.route_to(to);
         let mut steering = self.braid.as_mut().map(|braid| &mut braid.0).filter(|steering| steering.joins(to));
         if let (Some(steering), [(Network::Ethernet(ethernet), _), (Network::Tcp(tcp), _)]) =
@@ -249,10 +263,7 @@ impl Networks {
         if self.has_sent {
             self.end_bursts(flagged);
         }
-        let now = self.now(thorough || self.attention.as_ref().is_some_and(Attention::has_new_traffic));
-        if let Some(attention) = &mut self.attention {
-            attention.note_poll(now);
-        }
+        let now = self.note_poll(thorough);
         let mut moved = false;
         for (network, _) in &mut self.open {
             moved |= match &mut self.braid {
@@ -266,15 +277,20 @@ impl Networks {
         moved
     }
 
-    /// TCP times its sweeps finely. The others make do with an earlier reading.
+    /// Returns the time. TCP times its sweeps finely, and the others make do with an earlier reading.
     #[inline(always)]
-    fn now(&mut self, must_be_exact: bool) -> Instant {
-        self.clock = match (self.clock, &self.open[..]) {
-            ((earlier, polls @ 1..), [(Network::Fabric(_) | Network::Ethernet(_), _)]) if !must_be_exact => {
-                (earlier, polls - 1)
-            }
-            _ => (Instant::now(), POLLS_PER_CLOCK_READING),
-        };
+    fn note_poll(&mut self, thorough: bool) -> Instant {
+        let is_coarse = matches!(self.open[..], [(Network::Fabric(_) | Network::Ethernet(_), _)]);
+        if is_coarse
+            && !thorough
+            && self.clock.1 > 0
+            && !self.attention.as_ref().is_some_and(Attention::has_new_traffic)
+        {
+            self.clock.1 -= 1;
+        } else {
+            self.clock = (Instant::now(), POLLS_PER_CLOCK_READING);
+            self.attention.iter_mut().for_each(|attention| attention.note_poll(self.clock.0));
+        }
         self.clock.0
     }
 

@@ -331,3 +331,17 @@ fn a_block_is_shared_and_comes_back_zeroed() {
     }
     assert!(owner.allocate(usize::MAX).is_err());
 }
+
+#[test]
+fn the_latest_freed_blocks_keep_their_pages_up_to_a_bound() {
+    let (ranks, _) = simulated(vec![0]);
+    let allocate = |len| ranks[0].neighbours().allocate_dirty(len).unwrap();
+    // SAFETY: each block has a first byte.
+    let swap = |block: &rampion_transport::Block, byte: u8| unsafe { block.start().replace(byte) };
+    for (len, count, kept) in [(4096, 100, 64), (10 << 20, 10, 6), (40 << 20, 1, 0)] {
+        let blocks: Vec<_> = (0..count).map(|_| allocate(len)).collect();
+        blocks.into_iter().for_each(|block| _ = swap(&block, 7));
+        let again: Vec<_> = (0..count).map(|_| allocate(len - 1)).collect();
+        assert_eq!(again.iter().filter(|block| swap(block, 0) == 7).count(), kept, "{len} bytes");
+    }
+}

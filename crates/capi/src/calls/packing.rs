@@ -4,6 +4,7 @@ use crate::prelude::*;
 use rampion_mpi::pack;
 
 /// The part of the caller's packed bytes that the call uses, which `position` then moves past.
+#[inline(always)]
 fn claim(packed: Address, (size, name): (usize, &str), position: &Ints<usize>, len: usize) -> Result<*mut u8> {
     let (start, at) = (packed.get()?, position.get()?);
     let end = pack::advance(at, len, size, name)?;
@@ -12,6 +13,7 @@ fn claim(packed: Address, (size, name): (usize, &str), position: &Ints<usize>, l
     Ok(if len == 0 { std::ptr::dangling_mut() } else { start.wrapping_add(at) })
 }
 
+#[inline(always)]
 pub fn pack(inbuf: Buffer, outbuf: Address, outsize: usize, position: Ints<usize>, _comm: &Comm) -> Result {
     let packed = claim(outbuf, (outsize, "outsize"), &position, inbuf.len())?;
     // SAFETY: the range lies in the `outsize` bytes that the standard makes the caller pass.
@@ -19,6 +21,7 @@ pub fn pack(inbuf: Buffer, outbuf: Address, outsize: usize, position: Ints<usize
     Ok(())
 }
 
+#[inline(always)]
 pub fn unpack(inbuf: Address, insize: usize, position: Ints<usize>, outbuf: Buffer, _comm: &Comm) -> Result {
     let packed = claim(inbuf, (insize, "insize"), &position, outbuf.len())?;
     // SAFETY: the range lies in the `insize` bytes that the standard makes the caller pass.

@@ -16,6 +16,7 @@ use crate::stamp::Stamp;
 use bytemuck::{Pod, Zeroable};
 use rampion_base::Result;
 use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
+use rampion_os::memory::SKEW;
 use rampion_os::polling::SPARES;
 use std::cell::{Cell, UnsafeCell};
 use std::rc::Rc;
@@ -61,10 +62,19 @@ struct Seat {
     stage: Stage,
 }
 
-/// It starts in the middle of a page, as shared memory's shuttles do.
+impl Seat {
+    /// An earlier board's memory is used again, as it has been faulted in. Only what this one will read is cleared.
+    fn clear(&self, spares: usize, is_node: bool) {
+        self.cells[..=spares].iter().flatten().for_each(|cell| cell.round.store(0, Relaxed));
+        let arrivals = self.arrivals.iter().filter(|_| is_node);
+        arrivals.chain([&self.finished, &self.stalled]).for_each(|counter| counter.0.store(0, Relaxed));
+        self.cores.clear();
+    }
+}
+
 #[repr(C, align(4096))]
 struct Stage {
-    _skew: [u8; 2048],
+    _skew: [u8; SKEW],
     bytes: UnsafeCell<[u8; STAGE_PARTS * ROUND_BYTES]>,
 }
 
@@ -120,7 +130,7 @@ impl Board {
         let team = call.team.clone();
         let (neighbours, bytes) = (team.engine().neighbours(), Shape::most_seats(team.size()) * size_of::<Seat>());
         let granted = team.rank() == 0 && BOARDS.load(Relaxed) < MAX_BOARDS;
-        let memory = granted.then(|| neighbours.allocate(bytes).ok()).flatten();
+        let memory = granted.then(|| neighbours.allocate_dirty(bytes).ok()).flatten();
         let place = memory.as_ref().map_or(Place(0), Block::place);
         let greetings = call.allgather_value(Greeting { place, locality }).await?;
         if !greetings[0].place.is_mapped() {
@@ -128,6 +138,14 @@ impl Board {
         }
         let members: Vec<_> = team.members().iter().filter_map(|peer| neighbours.find(peer)).collect();
         let mapped = neighbours.map(members[0], greetings[0].place, bytes).ok();
+        let shape = Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>());
+        let spares = if neighbours.crowded() || team.size() > FAN_IN { 0 } else { SPARES as usize };
+        if let Some(seats) = mapped {
+            for seat in (team.rank()..shape.seats()).step_by(team.size()) {
+                // SAFETY: as in `seat`. No other rank uses it before the next allgather.
+                unsafe { &*seats.cast::<Seat>().add(seat) }.clear(spares, seat >= team.size());
+            }
+        }
         let refusals = twin().allgather_value(u8::from(mapped.is_none())).await?;
         let Some(seats) = mapped.filter(|_| !refusals.contains(&1)) else { return Ok(None) };
         BOARDS.fetch_add(memory.is_some().into(), Relaxed);
@@ -139,11 +157,11 @@ impl Board {
             rank: team.rank(),
             crowded: neighbours.crowded(),
             residence: (neighbours.crowded() && team.size() == neighbours.count()).then(Residence::default),
-            shape: Shape::new(&greetings.iter().map(|greeting| greeting.locality).collect::<Vec<_>>()),
+            shape,
             share_of_round: ROUND_BYTES / team.size(),
             stamp: Cell::default(),
             blocks: Cell::new(false),
-            spares: if neighbours.crowded() || team.size() > FAN_IN { 0 } else { SPARES as usize },
+            spares,
             copies: Cell::default(),
             draft: UnsafeCell::new([0; _]),
             distance: Distance::default(),

@@ -26,15 +26,23 @@ impl Team {
         Some(Turn { team: self, board, call: self.take_stamped_call() })
     }
 
+    /// Such a team has no board, and nobody to keep in step with.
+    #[inline(always)]
+    fn is_alone(&self) -> bool {
+        self.size() == 1 && self.remote().is_none()
+    }
+
     #[inline(always)]
     pub fn brief_barrier(&self, stamp: Stamp) -> Option<Result> {
-        let turn = self.brief(stamp, true)?;
+        let Some(turn) = self.brief(stamp, true) else { return self.is_alone().then_some(Ok(())) };
         Some(at_once(|| turn.board.barrier()))
     }
 
     #[inline(always)]
     pub fn brief_bcast(&self, stamp: Stamp, data: &Buffer, root: usize) -> Option<Result> {
-        let turn = self.brief(stamp, !data.is_empty() && self.bcast_suits_board(data.len()))?;
+        let Some(turn) = self.brief(stamp, !data.is_empty() && self.bcast_suits_board(data.len())) else {
+            return self.is_alone().then_some(Ok(()));
+        };
         Some(at_once(|| turn.board.bcast(data, root)))
     }
 
@@ -50,7 +58,10 @@ impl Team {
     ) -> Option<Result> {
         let (input, output) = (Span::of(send.unwrap_or(receive))?, Span::of(receive)?);
         let gets_result = root.is_none_or(|root| root == self.rank());
-        let suits = self.line.board.get()?.as_ref()?.reduces_in_one_round(input.len());
+        let Some(Some(board)) = self.line.board.get() else {
+            return (self.is_alone() && input.len() == output.len()).then(|| output.copy_from(input)).map(Ok);
+        };
+        let suits = board.reduces_in_one_round(input.len());
         if !(suits && Board::can_reduce(self.size(), reducer)) || (gets_result && input.len() != output.len()) {
             return None;
         }

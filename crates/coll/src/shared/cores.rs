@@ -23,10 +23,17 @@ struct Core {
     arrivals: AtomicU32,
 }
 
-/// In shared memory. All zeroes is an empty one.
+/// In shared memory.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Cores([Core; ENTRIES]);
+
+impl Cores {
+    pub fn clear(&self) {
+        let counts = self.0.iter().flat_map(|Core { residents, round, arrivals }| [residents, round, arrivals]);
+        counts.for_each(|count| count.store(0, Relaxed));
+    }
+}
 
 /// One rank's view.
 #[derive(Default)]

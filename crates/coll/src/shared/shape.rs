@@ -65,6 +65,10 @@ impl Shape {
         2 * ranks
     }
 
+    pub fn seats(&self) -> usize {
+        self.ranks.len() + self.nodes.len()
+    }
+
     #[inline]
     pub fn parent(&self, seat: usize) -> Option<usize> {
         self.parents[seat]

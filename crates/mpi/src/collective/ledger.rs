@@ -9,7 +9,7 @@ use rampion_base::{Error, ErrorClass, Result, error};
 use rampion_bootstrap::protocol::{decode, encode};
 use rampion_bootstrap::stall::{History, disagreement};
 use rampion_coll::{Blocks, Collective, Root, Stamp, derive_context};
-use rampion_datatype::{Buffer, Datatype, Operator, Predefined, Reducer};
+use rampion_datatype::{Buffer, Operator, Reducer};
 use rampion_engine::Outside;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -142,13 +142,10 @@ impl Comm {
         let balance = live.iter().fold(audit.freed_balance.get(), |sum, comm| sum.wrapping_add(comm.balance()));
         // Other jobs keep their own books, and a session may go on after the world has ended.
         let is_waived = audit.is_waived.get() || Outside::OtherJob.is_expected();
-        let mut totals = [balance, is_waived.into()];
-        let sum = Reducer::predefined(Operator::Sum, Datatype::predefined(Predefined::Uint64))?;
-        // SAFETY: `totals` outlives the call, and any bytes are valid in it.
-        let buffer = unsafe { Buffer::from_bytes(totals.as_mut_ptr().cast(), size_of_val(&totals)) };
         let call = self.team().call().stamped(Stamp::of(Collective::Finalize));
-        self.engine().block_on(call.allreduce(None, &buffer, &sum)).map_err(|error| self.explain(error))?;
-        if totals[0] == 0 || totals[1] > 0 {
+        let sums = call.allreduce_values([balance.cast_signed(), is_waived.into()], Operator::Sum);
+        let [balance, waivers] = self.engine().block_on(sums).map_err(|error| self.explain(error))?;
+        if balance == 0 || waivers > 0 {
             return Ok(());
         }
 

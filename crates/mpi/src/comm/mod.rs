@@ -159,10 +159,12 @@ impl Comm {
     }
 
     pub fn compare(&self, other: &Self) -> Likeness {
-        let remote = match (self.remote_group(), other.remote_group()) {
-            _ if std::ptr::eq(self, other) => return Likeness::Identical,
-            (Ok(ours), Ok(theirs)) => ours.compare(&theirs),
-            (Err(_), Err(_)) => Likeness::Identical,
+        if std::ptr::eq(self, other) {
+            return Likeness::Identical;
+        }
+        let remote = match [self, other].map(|comm| comm.is_inter().then(|| comm.remote_group().ok()).flatten()) {
+            [Some(ours), Some(theirs)] => ours.compare(&theirs),
+            [None, None] => Likeness::Identical,
             _ => Likeness::Unequal,
         };
         self.group().compare(&other.group()).max(remote).max(Likeness::Congruent)

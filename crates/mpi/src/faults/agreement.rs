@@ -6,7 +6,7 @@ use crate::{Comm, Context, Request, Status};
 use rampion_base::{Result, ensure};
 use rampion_bootstrap::faults::{Motion, Vote};
 use rampion_coll::Members;
-use rampion_datatype::{Buffer, Datatype, Operator, Predefined, Reducer};
+use rampion_datatype::Operator;
 use rampion_engine::{Outside, Peer, until};
 use std::rc::Rc;
 
@@ -43,14 +43,9 @@ impl Comm {
 
     /// For where a member's death would end the job.
     async fn decide_by_messages(&self, key: Context, flag: i32) -> Result<Decision> {
-        let reducer = Reducer::predefined(Operator::Band, Datatype::predefined(Predefined::Int32))?;
-        let mut flags = [flag; 2];
-        // SAFETY: the flags outlive the reduction, and any bytes are valid in them.
-        let [ours, all] =
-            flags.each_mut().map(|it| unsafe { Buffer::from_bytes((&raw mut *it).cast(), size_of_val(it)) });
         let team = self.team().duplicate(key.derive_for(Purpose::Agreement, []).id());
-        team.call().allreduce(Some(&ours), &all, &reducer).await?;
-        Ok(Decision { flag: flags[1], surprise: None, deaths: 0 })
+        let [flag] = team.call().allreduce_values([flag.into()], Operator::Band).await?;
+        Ok(Decision { flag: flag as i32, surprise: None, deaths: 0 })
     }
 
     async fn agreeing(&self, flag: i32, deliver: impl FnOnce(i32) -> Result) -> Result {

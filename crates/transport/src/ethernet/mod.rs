@@ -15,7 +15,7 @@ mod socket;
 
 pub use roll_call::{Station, convene};
 
-use crate::burst::Bursts;
+use crate::burst::{Bursts, LEADING_BY_KERNEL};
 use crate::by_peer::ByPeer;
 use crate::contract::{Appetite, Cursor, Fault, Header, OnFault, Peer, Sent, Sink};
 use crate::tcp::wire;
@@ -79,7 +79,7 @@ impl Ethernet {
             unsettled: Vec::new(),
             last_tick: None,
             timer_set_at: None,
-            bursts: Bursts::new(),
+            bursts: Bursts::new(LEADING_BY_KERNEL),
         })
     }
 
@@ -157,6 +157,7 @@ impl Ethernet {
         }
     }
 
+    #[inline(never)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         if self.take(to, header, payload, cursor) == Sent::Retry {
             return Sent::Retry;
@@ -167,7 +168,7 @@ impl Ethernet {
             self.bursts.withhold(to, burst);
         } else {
             self.transmit(to);
-            self.channels.to(to).burst.note_write();
+            self.bursts.note_write(&mut self.channels.to(to).burst);
         }
         Sent::Done
     }
@@ -225,6 +226,7 @@ impl Ethernet {
     }
 
     /// Acknowledgements count as movement only if something was waiting for them.
+    #[inline(never)]
     pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         let mut moved = false;
         for _ in 0..PACKETS_PER_POLL {

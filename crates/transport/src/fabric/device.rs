@@ -31,7 +31,6 @@ impl Wish {
 }
 
 /// The packet size where each packet costs a system call. With its headers it fits the kernel's largest segment.
-/// Such packets carry long messages too, twice as fast as a read.
 pub const SOCKET_PACKET_BYTES: usize = 63 << 10;
 
 /// What is known of a device once it is open.
@@ -42,6 +41,8 @@ pub struct Facts {
     /// What a peer passes to `connect`.
     pub address: Vec<u8>,
     pub packet_bytes: usize,
+    /// Whether a long message is quicker to read than to send. Packets of a socket's size carry it twice as fast.
+    pub reads_pay: bool,
     /// From what length an access is as quick as messages. Where software stands in for a card, it may never be.
     pub shortest_access: Option<usize>,
 }

@@ -1,6 +1,6 @@
 //! What libfabric and UCX share: framing, order, buffers, leaving and waking. Each of them is only a [`Device`].
 //!
-//! Frames are copied into packets, which leave at once unless the device is busy, or wraps sockets and is in a burst.
+//! Frames are copied into packets, which leave at once unless the device is busy or they are part of a burst.
 //! Unless packets are large, a long message is no frame: its sender exposes it, and its receiver reads it.
 
 pub mod bindings;
@@ -11,10 +11,10 @@ mod link;
 pub mod pool;
 mod waker;
 
-use crate::burst::Bursts;
+use crate::burst::{Bursts, LEADING_BY_CARD, LEADING_BY_KERNEL};
 use crate::contract::{Cursor, DirectBytes, Fault, Handle, Header, OnFault, Peer, Sent, Sink, panic_on_fault};
-use crate::tcp::wire::{self, HEAD};
-use device::{Device, Event, Facts, Remote, SOCKET_PACKET_BYTES, Start, Ticket};
+use crate::tcp::wire::{self, HEAD, Mark};
+use device::{Device, Event, Facts, Remote, Start, Ticket};
 use link::{Label, Links, Packet};
 use pool::Pool;
 use rampion_base::settings::{Settings, Transport};
@@ -61,8 +61,7 @@ pub struct Fabric {
     in_flight: usize,
     /// The peers that may have packets waiting.
     backlogged: VecDeque<Peer>,
-    /// Absent where a packet costs too little to be worth holding back.
-    bursts: Option<Bursts>,
+    bursts: Bursts,
     /// Those that the device has not taken yet.
     reads: VecDeque<Read>,
     /// Of what has been exported, by name. There is none for memory that the device has refused.
@@ -95,7 +94,7 @@ impl Fabric {
             kind,
             packet_bytes,
             most_waiting: WAITING_BYTES / (packet_bytes - size_of::<Label>()) + 1,
-            bursts: wraps_sockets.then(Bursts::new),
+            bursts: Bursts::new(if wraps_sockets { LEADING_BY_KERNEL } else { LEADING_BY_CARD }),
             device,
             pool: Pool::default(),
             me,
@@ -135,19 +134,20 @@ impl Fabric {
 
     #[inline]
     pub fn withholds(&self) -> bool {
-        self.bursts.as_ref().is_some_and(|bursts| !bursts.withheld.is_empty())
+        !self.bursts.withheld.is_empty()
     }
 
     /// Sends the bursts. It is `late` if the program left them for the helper thread to notice.
     #[inline]
     pub fn flush(&mut self, late: bool) {
-        self.bursts.iter_mut().for_each(|bursts| bursts.end(late));
-        while let Some(peer) = self.bursts.as_mut().and_then(|bursts| bursts.withheld.pop()) {
+        self.bursts.end(late);
+        while let Some(peer) = self.bursts.withheld.pop() {
             self.post(peer);
         }
     }
 
     /// The cursor counts the bytes taken, with the frame's head.
+    #[inline(always)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         self.waker.stir();
         self.before_frame(to);
@@ -177,21 +177,20 @@ impl Fabric {
             self.post(to);
         }
         self.post_or_withhold(to);
-        for mark in self.links.to(to).marks_due.take().into_iter().flatten() {
-            self.mark(to, mark);
+        if let Some(marks) = self.links.to(to).marks_due.take() {
+            marks.into_iter().for_each(|mark| self.mark(to, mark));
         }
         Sent::Done
     }
 
     #[inline]
     fn post_or_withhold(&mut self, to: Peer) {
-        let Some(bursts) = &mut self.bursts else { return self.post(to) };
         let link = self.links.to(to);
-        if bursts.includes_next(&mut link.burst) && link.has_room(self.packet_bytes) {
-            return bursts.withhold(to, &mut link.burst);
+        if self.bursts.includes_next(&mut link.burst) && link.has_room(self.packet_bytes) {
+            return self.bursts.withhold(to, &mut link.burst);
         }
         self.post(to);
-        self.links.to(to).burst.note_write();
+        self.bursts.note_write(&mut self.links.to(to).burst);
     }
 
     /// Lengthens the stream by up to `wanted` bytes, which the caller fills in. A link that has ended gives none.
@@ -218,9 +217,15 @@ impl Fabric {
         Some((room, wanted.min(len)))
     }
 
+    #[inline(always)]
     fn remote(&mut self, peer: Peer) -> Option<Remote> {
+        self.links.to(peer).remote.or_else(|| self.connect(peer))
+    }
+
+    #[cold]
+    fn connect(&mut self, peer: Peer) -> Option<Remote> {
         let link = self.links.to(peer);
-        if link.remote.is_none() && !link.ended {
+        if !link.ended {
             match self.device.connect(&(self.address_of)(peer)) {
                 Ok(remote) => link.remote = Some(remote),
                 Err(reason) => self.lose(peer, &reason),
@@ -264,7 +269,7 @@ impl Fabric {
     /// # Safety
     /// As for [`Transports::expose`](crate::Transports::expose).
     pub unsafe fn expose(&mut self, to: Peer, token: u32, data: *const [u8]) -> Option<Handle> {
-        if self.packet_bytes == SOCKET_PACKET_BYTES {
+        if !self.device.facts().reads_pay {
             return None;
         }
         let (remote, name) = (self.remote(to)?, self.name_of(token));
@@ -342,7 +347,9 @@ impl Fabric {
                 if link.receive(label, bytes, sink).is_err() {
                     failures.push((Some(from), "it sent a malformed frame".to_owned()));
                 }
-                marked.extend(link.decoder.marks.drain(..).map(|mark| (from, mark)));
+                if !link.decoder.marks.is_empty() {
+                    marked.extend(link.decoder.marks.drain(..).map(|mark| (from, mark)));
+                }
                 moved = true;
             }
             Event::Completion(Ticket::Send { to, slot }, outcome) => {
@@ -363,6 +370,15 @@ impl Fabric {
             }
             Event::Failure(reason) => failures.push((None, reason)),
         });
+        if !(marked.is_empty() && failures.is_empty()) {
+            self.follow_up(marked, failures);
+        }
+        moved
+    }
+
+    /// What had to wait for the end of a poll.
+    #[cold]
+    fn follow_up(&mut self, marked: Vec<(Peer, Mark)>, failures: Vec<(Option<Peer>, String)>) {
         marked.into_iter().for_each(|(from, mark)| self.on_mark(from, mark));
         for (peer, reason) in failures {
             match peer {
@@ -372,7 +388,6 @@ impl Fabric {
                 None => self.fail(&reason),
             }
         }
-        moved
     }
 
     #[cold]

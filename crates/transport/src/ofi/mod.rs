@@ -183,6 +183,7 @@ impl Ofi {
                     wraps_sockets,
                     address,
                     packet_bytes,
+                    reads_pay: !is_stream,
                     shortest_access,
                 },
                 inbox_descriptor: Descriptor(null_mut()),

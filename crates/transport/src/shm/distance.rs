@@ -7,8 +7,6 @@ use rampion_datatype::copy_claims_lines;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-/// A line comes from a core behind the same cache in half of this, and from another die or socket in more.
-const FAR: Duration = Duration::from_nanos(75);
 const USES_PER_SAMPLE: u8 = 4;
 
 /// Much can delay a load and nothing can hasten one, so a quick sample outweighs several slow ones.
@@ -22,7 +20,18 @@ pub struct Distance {
     uses: Cell<u8>,
 }
 
+/// How long `work` takes, less the reading of the clock.
+#[inline(always)]
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let (early, before) = (Instant::now(), Instant::now());
+    let (result, after) = (work(), Instant::now());
+    (result, (after - before).saturating_sub(before - early))
+}
+
 impl Distance {
+    /// A line comes from a core behind the same cache in half of this, and from another die or socket in more.
+    pub const FAR: Duration = Duration::from_nanos(75);
+
     /// Where copies claim their lines, what suits distant cores suits near ones too. Then all are far.
     #[inline]
     pub fn is_far(&self) -> bool {
@@ -41,16 +50,14 @@ impl Distance {
         if !self.uses.get().is_multiple_of(USES_PER_SAMPLE) || copy_claims_lines() {
             return;
         }
-        let (early, before) = (Instant::now(), Instant::now());
-        let (has_crossed, after) = (load(), Instant::now());
-        if has_crossed {
-            self.note((after - before).saturating_sub(before - early));
+        if let (true, taken) = timed(load) {
+            self.note(taken);
         }
     }
 
     fn note(&self, taken: Duration) {
         let score = self.score.get();
-        self.score.set(if taken > FAR { TOP_SCORE.min(score + 1) } else { score.saturating_sub(QUICK_WEIGHT) });
+        self.score.set(if taken > Self::FAR { TOP_SCORE.min(score + 1) } else { score.saturating_sub(QUICK_WEIGHT) });
     }
 }
 

@@ -6,10 +6,22 @@ use super::segment::Segment;
 use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
 use rampion_os::memory::{self, Mapping};
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 const FIRST_PREFIX: u64 = 16 << 20;
+/// Faulting a page in costs fifty times as much as filling it, so the latest freed blocks keep theirs.
+const KEPT_BLOCKS: usize = 64;
+const KEPT_BYTES: u64 = 64 << 20;
+/// Much of a longer block may never be touched, and zeroing it would take memory.
+const LONGEST_REZEROED: u64 = 64 << 10;
+
+/// What a new block must hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    Zeroes,
+    Anything,
+}
 
 pub struct Heaps {
     segment: Rc<Segment>,
@@ -18,14 +30,17 @@ pub struct Heaps {
     prefixes: RefCell<Vec<Vec<Mapping>>>,
     /// The lengths of the free ranges of our own heap, by their offsets.
     free: RefCell<BTreeMap<u64, u64>>,
+    /// The offsets and lengths of freed blocks that still have their pages, oldest first.
+    kept: RefCell<VecDeque<(u64, u64)>>,
 }
 
-/// Zeroed, page-aligned memory that peers can map by its offset. Dropping it gives the pages back to the system.
+/// Page-aligned memory that peers can map by its offset.
 pub struct Block {
     heaps: Rc<Heaps>,
     start: *mut u8,
     offset: u64,
     len: u64,
+    is_reusable: bool,
 }
 
 impl Block {
@@ -40,17 +55,11 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let (file, heap) = self.heaps.segment.heap(self.heaps.me);
-        if memory::discard(file, heap + self.offset, self.len).is_err() {
-            // SAFETY: the block is still ours. Its next owner expects zeroes.
-            unsafe { self.start.write_bytes(0, self.len as usize) };
+        if !self.is_reusable {
+            return self.heaps.discard(self.offset, self.len);
         }
-        let mut free = self.heaps.free.borrow_mut();
-        let len = self.len + free.remove(&(self.offset + self.len)).unwrap_or(0);
-        match free.range_mut(..self.offset).next_back() {
-            Some((before, length)) if before + *length == self.offset => *length += len,
-            _ => drop(free.insert(self.offset, len)),
-        }
+        self.heaps.kept.borrow_mut().push_back((self.offset, self.len));
+        self.heaps.keep_at_most(KEPT_BLOCKS);
     }
 }
 
@@ -58,20 +67,71 @@ impl Heaps {
     pub fn new(segment: Rc<Segment>, me: usize) -> Rc<Self> {
         let prefixes = RefCell::new(std::iter::repeat_with(Vec::new).take(segment.ranks()).collect());
         let free = RefCell::new([(0, segment.heap_bytes())].into());
-        Rc::new(Self { segment, me, prefixes, free })
+        Rc::new(Self { segment, me, prefixes, free, kept: RefCell::default() })
     }
 
-    pub fn allocate(self: &Rc<Self>, bytes: usize) -> Result<Block> {
+    pub fn allocate(self: &Rc<Self>, bytes: usize, contents: Contents) -> Result<Block> {
         let len = bytes.max(1).checked_next_multiple_of(memory::page_size()).map_or(u64::MAX, |len| len as u64);
+        let is_reusable = len <= if contents == Contents::Zeroes { LONGEST_REZEROED } else { KEPT_BYTES / 2 };
+        let reused = is_reusable.then(|| self.take_kept(len)).flatten();
+        let fresh = || {
+            self.take_free(len).or_else(|| {
+                self.keep_at_most(0);
+                self.take_free(len)
+            })
+        };
+        let taken = reused.or_else(|| Some((fresh()?, len)));
+        let (offset, len) = taken.ok_or_else(|| error!(NoMem, "no room for {bytes} bytes of shared memory"))?;
+        let start = self.map(self.me, offset, len as usize).inspect_err(|_| self.set_free(offset, len))?;
+        if reused.is_some() && contents == Contents::Zeroes {
+            // SAFETY: the block has just been mapped, and has no other owner.
+            unsafe { start.write_bytes(0, len as usize) };
+        }
+        Ok(Block { heaps: self.clone(), start, offset, len, is_reusable })
+    }
+
+    /// The latest that is long enough, and not twice as long.
+    fn take_kept(&self, len: u64) -> Option<(u64, u64)> {
+        let mut kept = self.kept.borrow_mut();
+        kept.iter().rposition(|(_, room)| (len..2 * len).contains(room)).and_then(|index| kept.remove(index))
+    }
+
+    fn take_free(&self, len: u64) -> Option<u64> {
         let mut free = self.free.borrow_mut();
-        let fit = free.iter().map(|(&offset, &room)| (offset, room)).find(|&(_, room)| room >= len);
-        let (offset, room) = fit.ok_or_else(|| error!(NoMem, "no room for {bytes} bytes of shared memory"))?;
-        let start = self.map(self.me, offset, bytes)?;
+        let (offset, room) = free.iter().map(|(&offset, &room)| (offset, room)).find(|&(_, room)| room >= len)?;
         free.remove(&offset);
         if room > len {
             free.insert(offset + len, room - len);
         }
-        Ok(Block { heaps: self.clone(), start, offset, len })
+        Some(offset)
+    }
+
+    fn keep_at_most(&self, blocks: usize) {
+        let mut kept = self.kept.borrow_mut();
+        while kept.len() > blocks || kept.iter().map(|(_, len)| len).sum::<u64>() > KEPT_BYTES {
+            let (offset, len) = kept.pop_front().expect("there is a block too many");
+            self.discard(offset, len);
+        }
+    }
+
+    /// Gives a range's pages back to the system.
+    fn discard(&self, offset: u64, len: u64) {
+        let (file, heap) = self.segment.heap(self.me);
+        if memory::discard(file, heap + offset, len).is_err() {
+            let start = self.map(self.me, offset, len as usize).expect("its block was mapped");
+            // SAFETY: the range has no owner now. Its next one may expect zeroes.
+            unsafe { start.write_bytes(0, len as usize) };
+        }
+        self.set_free(offset, len);
+    }
+
+    fn set_free(&self, offset: u64, len: u64) {
+        let mut free = self.free.borrow_mut();
+        let len = len + free.remove(&(offset + len)).unwrap_or(0);
+        match free.range_mut(..offset).next_back() {
+            Some((before, length)) if before + *length == offset => *length += len,
+            _ => drop(free.insert(offset, len)),
+        }
     }
 
     /// Where `len` bytes at `offset` in a rank's heap are in this process.

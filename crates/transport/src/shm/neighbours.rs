@@ -1,6 +1,7 @@
 //! What ranks on one host can do to each other besides sending: share memory, copy directly, and wake.
 
-use super::heap::{Block, Heaps};
+use super::distance::timed;
+use super::heap::{Block, Contents, Heaps};
 use super::segment::Segment;
 use crate::bell::{Bell, News};
 use crate::contract::Peer;
@@ -11,6 +12,7 @@ use rampion_os::cross_memory::{self, Direction};
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
 
 /// A rank's number among those that share this one's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +25,11 @@ pub struct Place(pub u64);
 
 impl Place {
     const IN_HEAP: u64 = 1 << 63;
+
+    /// For memory of this process that is to be reached through the kernel.
+    pub fn private(start: *const u8) -> Self {
+        Self(start.expose_provenance() as u64)
+    }
 
     /// Whether neighbours reach it with plain loads and stores.
     pub fn is_mapped(self) -> bool {
@@ -140,19 +147,36 @@ impl Neighbours {
         self.wakes.get()
     }
 
+    /// The block holds zeroes.
     pub fn allocate(&self, bytes: usize) -> Result<Block> {
-        self.heaps.allocate(bytes)
+        self.heaps.allocate(bytes, Contents::Zeroes)
+    }
+
+    /// The block may hold what its last owner left.
+    pub fn allocate_dirty(&self, bytes: usize) -> Result<Block> {
+        self.heaps.allocate(bytes, Contents::Anything)
     }
 
     /// Names `len` bytes of this process's memory.
     pub fn place(&self, start: *const u8, len: usize) -> Place {
-        Place(self.heaps.offset_of(start, len).map_or(start.expose_provenance() as u64, |at| at | Place::IN_HEAP))
+        self.heaps.offset_of(start, len).map_or(Place::private(start), |at| Place(at | Place::IN_HEAP))
     }
 
     /// Where `len` bytes at a mapped place of `owner`'s are in this process. The address never stops being valid.
     pub fn map(&self, owner: Neighbour, place: Place, len: usize) -> Result<*mut u8> {
         ensure!(place.is_mapped(), Intern, "a rank's private memory cannot be mapped");
         self.heaps.map(owner.0, place.0 & !Place::IN_HEAP, len)
+    }
+
+    /// How long it takes to load a line out of the `len` bytes at a mapped place, which tells whose cache they are in.
+    pub fn time_per_line(&self, owner: Neighbour, place: Place, len: usize) -> Option<Duration> {
+        const LINES: u32 = 8;
+        let (start, stride) = (self.map(owner, place, len).ok()?, len / (LINES as usize + 1));
+        // Each address depends on the load before, so that they cannot overlap.
+        let zero = std::hint::black_box(0);
+        // SAFETY: each byte is within the mapping, and its value goes nowhere.
+        let next = |at: usize, _| at + stride + usize::from(unsafe { start.add(at).read_volatile() } & zero);
+        (stride > 0).then(|| timed(|| std::hint::black_box((0..LINES).fold(stride, next))).1 / LINES)
     }
 
     /// Whether the kernel will copy to and from `owner`'s private memory. False until it has started.
@@ -177,7 +201,7 @@ impl Neighbours {
     }
 
     /// Copies `len` bytes between `local`, from its packed `offset`, and `owner`'s memory at `place`. Fails if the
-    /// place is private and either the kernel refuses or `local` is not contiguous.
+    /// place is another's private memory, and either the kernel refuses or `local` is not contiguous.
     ///
     /// # Safety
     /// For a write, `owner` must have lent the range.
@@ -191,9 +215,10 @@ impl Neighbours {
         len: usize,
     ) -> Result {
         assert!(offset + len <= local.len());
-        if place.is_mapped() {
-            let remote = self.map(owner, place, len)?;
-            // SAFETY: both ranges have just been checked, and the caller vouches for a write.
+        if place.is_mapped() || owner == self.me() {
+            let own = std::ptr::with_exposed_provenance_mut(place.0 as usize);
+            let remote = if place.is_mapped() { self.map(owner, place, len)? } else { own };
+            // SAFETY: both ranges have just been checked or are lent, and the caller vouches for a write.
             unsafe {
                 match direction {
                     Direction::Read => local.unpack(offset, remote, len),

@@ -10,15 +10,13 @@ use super::ring::Ring;
 use crate::bell::Bell;
 use crate::sync::{Apart, AtomicU32, AtomicU64};
 use rampion_base::{ErrorClass, OrFail, Result, ensure};
-use rampion_os::memory::{self, Mapping};
+use rampion_os::memory::{self, Mapping, SKEW};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 pub const MAX_RANKS: usize = 4096;
 pub const POOL_BYTES: usize = 4 << 20;
 pub const DOCK_BYTES: usize = 4 << 20;
-/// Programs' long buffers start near a page's edge, and a copy to just past the same place in a page is a third slower.
-pub const DOCK_SKEW: usize = 2048;
 const MAX_HEAP_BYTES: u64 = 1 << 44;
 /// A multiple of every page size.
 const REGION_ALIGNMENT: usize = 2 << 20;
@@ -83,7 +81,7 @@ impl Segment {
         ensure!(ranks <= MAX_RANKS, Other, "{ranks} ranks on one host is more than the limit of {MAX_RANKS}");
         let lanes = ranks * size_of::<Desk>();
         let pools = (lanes + ranks * ranks * size_of::<Lane>()).next_multiple_of(REGION_ALIGNMENT);
-        let len = (pools + ranks * (POOL_BYTES + DOCK_BYTES) + DOCK_SKEW).next_multiple_of(REGION_ALIGNMENT);
+        let len = (pools + ranks * (POOL_BYTES + DOCK_BYTES) + SKEW).next_multiple_of(REGION_ALIGNMENT);
         let (limit, mib) = (memory::file_size_limit(), len >> 20);
         ensure!(len as u64 <= limit, NoMem, "shared memory needs a sparse file of {mib} MiB; raise `ulimit -f`");
         let heap_bytes = ((limit - len as u64) / ranks as u64).min(MAX_HEAP_BYTES) & !(REGION_ALIGNMENT as u64 - 1);
@@ -120,7 +118,7 @@ impl Segment {
 
     /// The offset of the [shuttles](super::shuttles) that a rank starts with.
     pub fn dock(&self, rank: usize) -> usize {
-        Self::pool(self.ranks) + rank * DOCK_BYTES + DOCK_SKEW
+        Self::pool(self.ranks) + rank * DOCK_BYTES + SKEW
     }
 
     /// The address of `len` bytes at such an offset.

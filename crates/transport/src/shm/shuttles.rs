@@ -4,7 +4,8 @@
 //! each use. Its reader can write it for nothing. So each pair of ranks has a few *shuttles*, and a rank answers in the
 //! one that it has just emptied. Nobody gives them back: traffic that goes one way soon has none, and uses the pool.
 
-use super::segment::{DOCK_BYTES, DOCK_SKEW, Segment};
+use super::segment::{DOCK_BYTES, Segment};
+use rampion_os::memory::SKEW;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
@@ -48,7 +49,7 @@ impl Shuttles {
     /// Keeps the one that an offset lies in.
     #[inline(always)]
     pub fn keep(&self, offset: usize) {
-        self.held.borrow_mut().push(((offset - DOCK_SKEW) & !(self.bytes - 1)) + DOCK_SKEW);
+        self.held.borrow_mut().push(((offset - SKEW) & !(self.bytes - 1)) + SKEW);
         self.allowance.set(self.allowance.get().saturating_add(1));
     }
 }

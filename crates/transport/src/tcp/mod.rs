@@ -14,7 +14,7 @@ pub mod wire;
 pub use directory::Locator;
 pub use site::{Site, network_stack};
 
-use crate::burst::{Burst, Bursts};
+use crate::burst::{Burst, Bursts, LEADING_BY_KERNEL};
 use crate::by_peer::ByPeer;
 use crate::contract::{Cursor, Fault, Header, OnFault, Peer, Sent, Sink};
 use directory::{Card, Directory};
@@ -110,7 +110,7 @@ impl Tcp {
             seed: rampion_bootstrap::random()?,
             links: Links::default(),
             leaving: false,
-            bursts: Bursts::new(),
+            bursts: Bursts::new(LEADING_BY_KERNEL),
             scratch: Box::new_uninit_slice(SCRATCH_BYTES),
             favourites: [None; 2],
             streak: 0,
@@ -174,6 +174,7 @@ impl Tcp {
         self.epoll.clone()
     }
 
+    #[inline(never)]
     pub fn send(&mut self, to: Peer, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Sent {
         let link = self.links.to(to);
         match link.connection {
@@ -197,11 +198,8 @@ impl Tcp {
             link.keep(header, payload);
             return Sent::Done;
         }
-        let sent = self.on_link(to, |link| {
-            let sent = link.send(header, payload, cursor);
-            link.burst.note_write();
-            sent
-        });
+        let sent = self.on_link(to, |link| link.send(header, payload, cursor));
+        self.bursts.note_write(&mut self.links.to(to).burst);
         sent.unwrap_or(Sent::Done)
     }
 
@@ -228,6 +226,7 @@ impl Tcp {
     }
 
     /// Unless it is `thorough`, it may look at the favourites alone.
+    #[inline(never)]
     pub fn poll(&mut self, sink: &mut impl Sink, now: Instant, thorough: bool) -> bool {
         let full = |links: &mut Links, peer: Option<Peer>| peer.is_some_and(|peer| links.to(peer).full);
         let calm = self.meetings.is_empty() && (self.streak >= STREAK || (1..=2).contains(&self.links.open));

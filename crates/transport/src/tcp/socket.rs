@@ -63,7 +63,7 @@ impl Drop for Socket {
 impl Socket {
     fn watched(descriptor: OwnedFd, epoll: &Arc<OwnedFd>, token: Token, events: EventFlags) -> Result<Self> {
         epoll::add(epoll, &descriptor, token.into(), events)?;
-        Ok(Self { is_paced: is_paced(&descriptor), descriptor, epoll: epoll.clone() })
+        Ok(Self { descriptor, epoll: epoll.clone(), is_paced: false })
     }
 
     /// On a port of the kernel's choosing. The unspecified IPv6 address takes IPv4 too.
@@ -79,10 +79,10 @@ impl Socket {
 
     /// The socket is writable once the connection is made or has failed.
     pub fn dial(address: SocketAddr, patience: Duration, epoll: &Arc<OwnedFd>, token: Token) -> Result<Self> {
-        let descriptor = open(address.ip())?;
-        configure(&descriptor, address.ip(), patience)?;
-        match net::connect(&descriptor, &address) {
-            Ok(()) | Err(Errno::INPROGRESS) => Self::watched(descriptor, epoll, token, EventFlags::OUT),
+        let mut socket = Self::watched(open(address.ip())?, epoll, token, EventFlags::OUT)?;
+        socket.configure(address.ip(), patience)?;
+        match net::connect(&socket, &address) {
+            Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
             Err(cause) => Err(cause),
         }
     }
@@ -92,9 +92,26 @@ impl Socket {
         let descriptor = with_room(|| net::accept_with(self, FLAGS))?;
         let mut socket = Self::watched(descriptor, &self.epoll, token, EventFlags::IN)?;
         let address = socket.address()?.ip().to_canonical();
-        configure(&socket.descriptor, address, patience)?;
-        socket.is_paced = is_paced(&socket.descriptor);
+        socket.configure(address, patience)?;
         Ok((socket, address))
+    }
+
+    /// A connection fails once its other end has been silent for `patience`, unless that is zero.
+    fn configure(&mut self, address: IpAddr, patience: Duration) -> Result<()> {
+        let socket = &self.descriptor;
+        sockopt::set_tcp_nodelay(socket, true)?;
+        if address.is_loopback() {
+            // Loopback has no queue to spare, so an algorithm that paces, such as BBR, only adds timers. Any will work.
+            let _ = sockopt::set_tcp_congestion(socket, "reno");
+        } else if !patience.is_zero() {
+            let seconds = |part: u64| Duration::from_secs((patience.as_secs() / part).clamp(1, 3600));
+            sockopt::set_socket_keepalive(socket, true)?;
+            sockopt::set_tcp_keepidle(socket, seconds(2))?;
+            sockopt::set_tcp_keepintvl(socket, seconds(10))?;
+            sockopt::set_tcp_user_timeout(socket, patience.as_millis().min(i32::MAX as u128) as u32)?;
+        }
+        self.is_paced = sockopt::tcp_congestion(socket).is_ok_and(|algorithm| algorithm.starts_with("bbr"));
+        Ok(())
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -106,10 +123,6 @@ impl Socket {
         let events = if for_room { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
         epoll::modify(&self.epoll, self, token.into(), events)
     }
-}
-
-fn is_paced(socket: &OwnedFd) -> bool {
-    sockopt::tcp_congestion(socket).is_ok_and(|algorithm| algorithm.starts_with("bbr"))
 }
 
 fn open(address: IpAddr) -> Result<OwnedFd> {
@@ -127,20 +140,4 @@ fn with_room(open: impl Fn() -> Result<OwnedFd>) -> Result<OwnedFd> {
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_err(|_| cause)?;
         open()
     })
-}
-
-/// A connection fails once its other end has been silent for `patience`, unless that is zero.
-fn configure(socket: &OwnedFd, address: IpAddr, patience: Duration) -> Result<()> {
-    sockopt::set_tcp_nodelay(socket, true)?;
-    if address.is_loopback() {
-        // Loopback has no queue to spare, so an algorithm that paces, such as BBR, only adds timers. Any will work.
-        let _ = sockopt::set_tcp_congestion(socket, "reno");
-    } else if !patience.is_zero() {
-        let seconds = |part: u64| Duration::from_secs((patience.as_secs() / part).clamp(1, 3600));
-        sockopt::set_socket_keepalive(socket, true)?;
-        sockopt::set_tcp_keepidle(socket, seconds(2))?;
-        sockopt::set_tcp_keepintvl(socket, seconds(10))?;
-        sockopt::set_tcp_user_timeout(socket, patience.as_millis().min(i32::MAX as u128) as u32)?;
-    }
-    Ok(())
 }

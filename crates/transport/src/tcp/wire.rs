@@ -96,11 +96,12 @@ impl Decoder {
             } else if self.held.is_empty() && bytes.len() >= opening_length(bytes) {
                 (taken, appetite) = self.begin(from, bytes, sink)?;
             } else {
+                std::hint::cold_path();
                 taken = (opening_length(&self.held) - self.held.len()).min(bytes.len());
                 self.held.extend_from_slice(&bytes[..taken]);
                 if self.held.len() == opening_length(&self.held) {
                     let held = std::mem::take(&mut self.held);
-                    (_, appetite) = self.begin(from, &held, sink)?;
+                    appetite = self.feed(from, &held, sink)?;
                 }
             }
             bytes = &bytes[taken..];
@@ -108,7 +109,7 @@ impl Decoder {
         Ok(appetite)
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, from: Peer, bytes: &[u8], sink: &mut impl Sink) -> Result<(usize, Appetite), Malformed> {
         let (head, rest) = bytes.split_first_chunk().ok_or(Malformed)?;
         if head[21] != 0 {

@@ -99,6 +99,7 @@ pub fn open(wish: &Wish) -> Result<Box<dyn Device>, String> {
             wraps_sockets,
             address: Vec::new(),
             packet_bytes,
+            reads_pay: !wraps_sockets,
             shortest_access: (!wraps_sockets).then_some(0),
         },
         spare: None,

@@ -143,8 +143,11 @@ fn preferences(wish: &Wish) -> Vec<(&'static str, String)> {
         preferences.push(("NET_DEVICES", Vec::from_iter(names).join(",")));
         // With nothing to register there is no need for a cache.
         preferences.push(("RCACHE_ENABLE", "n".to_owned()));
-        // Left to itself, UCX then gathers short packets in the kernel, and sends long ones in small fragments.
-        preferences.push(("ZCOPY_THRESH", "16k".to_owned()));
+        // Left to itself, UCX then has the kernel gather short packets, and cuts longer ones at 8 KiB.
+        preferences.push(("ZCOPY_THRESH", "8000".to_owned()));
+        if std::env::var("UCX_TLS").ok().or(wish.drivers.clone()).is_none_or(|list| list.contains("tcp")) {
+            preferences.push(("BCOPY_THRESH", "0".to_owned()));
+        }
     }
     preferences
 }

@@ -17,6 +17,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::task::Poll::{Pending, Ready};
 
 const POLLED_BYTES: usize = 4096;
+/// After a round of up to so much, a small team's seats take over the lines for another like it.
+const PREFETCHED_BYTES: usize = 512;
 /// Less than this crosses sooner if its reader polls for it, which would undo a trade.
 const TRADED_BYTES: usize = if cfg!(test) { 128 } else { 2048 };
 /// About how far a reader's prefetcher runs on, taking lines that their writer is about to need.
@@ -106,6 +108,10 @@ impl<'a> Round<'a> {
             for round in [self.number + 1, self.number + 2] {
                 prefetch_for_write(std::ptr::from_ref(&cells[cell_of(round)]).cast());
             }
+        }
+        if self.data.offset.is_some() && self.data.len <= PREFETCHED_BYTES && self.board.spares > 0 {
+            let next = self.board.seat(seat).stage.bytes.get().cast::<u8>().wrapping_add(self.board.stage_offset.get());
+            Lines::of(next, self.data.len).prefetch_for_write();
         }
     }
 
