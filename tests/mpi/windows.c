@@ -111,6 +111,26 @@ CASE(every_route, 0, 3) {
     move_data(ALLOCATED, LOCK, 70000, 0, 1);
 }
 
+/* Short runs go a few thousand bytes at a time: to a target that is waiting in MPI, or else through the kernel. */
+CASE(many_short_runs, 2, 3) {
+    EACH(kind, PRIVATE, DYNAMIC) EACH(count, 2, 5, 1024, 1025, 5000) EACH(there, 1, 2) move_data(kind, LOCK_ALL, count, there - 1, there);
+    enum { COUNT = 3000 };
+    struct window w = make(PRIVATE, 2 * COUNT);
+    MPI_Datatype theirs = shaped(2, COUNT);
+    int *out = values(rank, COUNT), *old = blank(COUNT, sizeof *old);
+    MPI_Win_lock_all(0, w.win), MPI_Barrier(WORLD);
+    EACH(is_away, 0, 1) {
+        if (rank == 1 && is_away) usleep(50000);
+        for (int turn = 0; turn < 2 && rank == 0; turn++) {
+            /* The origin covers only part of what it fetches. */
+            MPI_Get_accumulate(out, 1500, MPI_INT, old, COUNT, MPI_INT, 1, 0, 1, theirs, MPI_SUM, w.win), MPI_Win_flush(1, w.win);
+            for (int i = 0; i < COUNT; i++) EXPECT(old[i], i < 1500 ? (2 * is_away + turn) * out[i] : 0);
+        }
+        MPI_Barrier(WORLD);
+    }
+    MPI_Win_unlock_all(w.win), unmake(&w), MPI_Type_free(&theirs), free(out), free(old);
+}
+
 /* Each epoch overwrites the last one's value from another origin, with no pause for the target to catch up. */
 CASE(fences_keep_epochs_apart, 2, 3, 9) {
     EACH(kind, PRIVATE, ALLOCATED) {

@@ -6,7 +6,7 @@
 use crate::control::Apart;
 use crate::route::Action;
 use crate::spot::{self, Spot, lend, show};
-use rampion_datatype::{Buffer, Datatype, Operator, Predefined};
+use rampion_datatype::{Buffer, Datatype, Operator, Predefined, copy_bytes};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -15,7 +15,12 @@ use std::time::{Duration, Instant};
 
 /// Beyond this, two copies cost more than the kernel's one.
 pub const LONGEST: usize = 4096;
-const PATIENCE: Duration = Duration::from_micros(2);
+/// A request has room for its data, and then for the encoding of a layout.
+const REQUEST_BYTES: usize = 4 * LONGEST;
+/// Longer than an operation by the kernel, or two ranks that had once missed each other would go on doing so.
+const PATIENCE: Duration = Duration::from_micros(4);
+/// For each run of the target, a tenth of what it would cost the kernel.
+const PATIENCE_PER_RUN: Duration = Duration::from_nanos(40);
 
 /// One for each process that exposes private memory. All zeroes is an empty one.
 #[repr(C)]
@@ -24,16 +29,16 @@ pub struct Hatch {
     is_occupied: Apart<AtomicBool>,
     /// The number of the latest errand that the owner has begun or its origin has withdrawn.
     settled: Apart<AtomicU64>,
-    request: Apart<Tray<Errand>>,
-    reply: Apart<Tray<()>>,
+    request: Apart<Tray<Errand, REQUEST_BYTES>>,
+    reply: Apart<Tray<(), LONGEST>>,
 }
 
 /// Short data shares a cache line with the number that announces it.
 #[repr(C)]
-struct Tray<T> {
+struct Tray<T, const BYTES: usize> {
     number: AtomicU64,
     label: UnsafeCell<MaybeUninit<T>>,
-    data: UnsafeCell<[u8; LONGEST]>,
+    data: UnsafeCell<[u8; BYTES]>,
 }
 
 /// Its origin has checked it against the window.
@@ -45,6 +50,8 @@ struct Errand {
     len: u16,
     /// How many bytes come with it.
     given: u16,
+    /// How many more describe a layout, which is laid over the address. With none, the target is one run.
+    layout: u16,
     verb: Verb,
 }
 
@@ -66,11 +73,12 @@ pub enum Answer {
 }
 
 impl Hatch {
-    /// Asks for `action` on `len` bytes of a `datatype` at `address`. `meanwhile` serves this process's own hatch.
+    /// Asks for `action` on the first `len` bytes of `data`, which has the owner's addresses and is of a `datatype`.
+    /// `meanwhile` serves this process's own hatch.
     pub fn ask(
         &self,
         action: Action,
-        (window, address, len): (u64, usize, usize),
+        (window, data, len): (u64, &Buffer, usize),
         datatype: &Datatype,
         meanwhile: impl Fn(),
     ) -> Answer {
@@ -84,7 +92,13 @@ impl Hatch {
             (Action::Accumulate { .. }, None) => return Answer::Refused,
         };
         assert!(len <= LONGEST);
-        if self.is_occupied.0.swap(true, Acquire) {
+        let (address, mut layout) = (data.contiguous().map_or(0, |start| start.expose_provenance()), Vec::new());
+        let mut patience = PATIENCE;
+        if data.contiguous().is_none() {
+            patience += PATIENCE_PER_RUN * data.runs(0, len).count() as u32;
+            data.slice(0..len).encode(address, &mut layout);
+        }
+        if layout.len() > REQUEST_BYTES - LONGEST || self.is_occupied.0.swap(true, Acquire) {
             return Answer::Refused;
         }
         let (request, reply) = (&self.request.0, &self.reply.0);
@@ -92,11 +106,17 @@ impl Hatch {
         // SAFETY: the trays are the occupant's, but for the time from the owner's beginning an errand to its reply. No
         // action gives or fetches more than `len` bytes, or for a swap twice the widest type.
         let is_done = unsafe {
-            let given = action.pack(&mut *request.data.get()) as u16;
-            (*request.label.get()).write(Errand { window, address, len: len as u16, given, verb });
+            let room = &mut *request.data.get();
+            let given = action.pack(room);
+            copy_bytes(&mut room[given..][..layout.len()], &layout);
+            let [len, given, layout] = [len, given, layout.len()].map(|bytes| bytes as u16);
+            (*request.label.get()).write(Errand { window, address, len, given, layout, verb });
             request.number.store(number, Release);
-            let is_done = self.await_reply(number, meanwhile);
-            action.fetched().filter(|_| is_done).inspect(|result| result.unpack(0, reply.data.get().cast(), len));
+            let is_done = self.await_reply(number, patience, meanwhile);
+            action
+                .fetched()
+                .filter(|_| is_done)
+                .inspect(|result| result.unpack(0, reply.data.get().cast(), len.into()));
             is_done
         };
         self.is_occupied.0.store(false, Release);
@@ -104,8 +124,8 @@ impl Hatch {
     }
 
     /// Returns false if it has withdrawn the errand.
-    fn await_reply(&self, number: u64, meanwhile: impl Fn()) -> bool {
-        let deadline = Instant::now() + PATIENCE;
+    fn await_reply(&self, number: u64, patience: Duration, meanwhile: impl Fn()) -> bool {
+        let deadline = Instant::now() + patience;
         let has_come = |_| {
             meanwhile();
             self.reply.0.number.load(Acquire) == number
@@ -146,9 +166,14 @@ impl Hatch {
     unsafe fn run<'a>(&self, spot_in: impl FnOnce(u64, Buffer) -> Spot<'a>) {
         // SAFETY: as the caller vouches. The origin has an epoch open on the window, and has checked the range.
         let (spot, verb, given, origin, result) = unsafe {
-            let Errand { window, address, len, given, verb } = (*self.request.0.label.get()).assume_init();
-            let spot = spot_in(window, Buffer::from_bytes(std::ptr::with_exposed_provenance_mut(address), len.into()));
-            let (given, room) = (&(&*self.request.0.data.get())[..given.into()], &mut *self.reply.0.data.get());
+            let Errand { window, address, len, given, layout, verb } = (*self.request.0.label.get()).assume_init();
+            let (given, rest) = (*self.request.0.data.get()).split_at(given.into());
+            let (start, room) = (std::ptr::with_exposed_provenance_mut(address), &mut *self.reply.0.data.get());
+            let data = match &rest[..layout.into()] {
+                [] => Ok(Buffer::from_bytes(start, len.into())),
+                mut encoded => Datatype::decode(&mut encoded).and_then(|layout| Buffer::new(start, 1, &layout)),
+            };
+            let spot = spot_in(window, data.expect("its origin has encoded a valid layout"));
             (spot, verb, given, &show(given), &lend(&mut room[..len.into()]))
         };
         let (len, reducer) = (spot.data.len(), &mut None);
@@ -209,7 +234,9 @@ mod tests {
             // SAFETY: both arrays outlive the call.
             let (origin, result) = unsafe { (&show(&one), Some(&lend(&mut old))) };
             let action = Action::Accumulate { origin, result, operator: Operator::Sum, reducer };
-            let answer = shared.0.ask(action, (0, counter.as_ptr().expose_provenance(), 4), datatype, meanwhile);
+            // SAFETY: so does the counter.
+            let target = unsafe { Buffer::from_bytes(counter.as_ptr().cast(), 4) };
+            let answer = shared.0.ask(action, (0, &target, 4), datatype, meanwhile);
             fetched.extend((answer == Answer::Done).then_some(u32::from_ne_bytes(old)));
             answer
         };

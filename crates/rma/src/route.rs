@@ -12,12 +12,15 @@ use crate::window::{Epoch, Flavor, Window, span_within};
 use rampion_base::{Recycled, Result, ensure, error};
 use rampion_datatype::{Buffer, Datatype, Operator, Reducer};
 use rampion_engine::{Direction, Neighbour, Place};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
 
-/// After a target has left an errand lying, so many operations go to the kernel at once.
+/// After a target has left an errand lying, so many operations on one run go to the kernel at once.
 const CALLS_WITHOUT_ERRANDS: u8 = 64;
+/// The kernel pins each run of another process's memory by itself. For runs up to this long, errands are quicker.
+const SHORT_RUN: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action<'a> {
@@ -41,6 +44,25 @@ impl<'a> Action<'a> {
             Self::Get(result) | Self::Swap { result, .. } => Some(result),
             Self::Accumulate { result, .. } => result,
         }
+    }
+
+    /// It may be cut only at multiples of this.
+    fn unit(self) -> usize {
+        if let Self::Accumulate { reducer, .. } = self { reducer.unit() } else { 1 }
+    }
+
+    /// Gives `work` what it does to some of the target's packed bytes.
+    fn with_part<T>(self, part: Range<usize>, work: impl FnOnce(Action) -> T) -> T {
+        let cut = |whole: &Buffer| whole.slice(part.start.min(whole.len())..part.end.min(whole.len()));
+        let [given, fetched] = &[self.given(), self.fetched()].map(|whole| whole.map_or(Buffer::EMPTY, cut));
+        work(match self {
+            Self::Put(_) => Action::Put(given),
+            Self::Get(_) => Action::Get(fetched),
+            Self::Accumulate { result, operator, reducer, .. } => {
+                Action::Accumulate { origin: given, result: result.and(Some(fetched)), operator, reducer }
+            }
+            Self::Swap { .. } => unreachable!("a swap's target is one run"),
+        })
     }
 
     /// How many bytes of a target of `room` it touches.
@@ -142,10 +164,20 @@ impl Window {
             regions::check(neighbours, (rank, owner), control, &data, span)?;
         }
         let spot = Spot { data, control, afar: base.is_none().then_some((neighbours, owner)) };
-        if base.is_none() && self.hand_over(action, &spot, owner, datatype, len)? {
-            return Ok(());
+        let carry_out = |action: Action, spot: &Spot, len| {
+            if base.is_none() && self.hand_over(action, spot, owner, datatype, len)? {
+                return Ok(());
+            }
+            action.apply(spot, len).inspect_err(|_| self.engine().check_on(owner))
+        };
+        if base.is_some() || spot.data.runs(0, len).next().is_none_or(|(_, run)| run == len || run > SHORT_RUN) {
+            return carry_out(action, &spot, len);
         }
-        action.apply(&spot, len).inspect_err(|_| self.engine().check_on(owner))
+        let step = hatch::LONGEST - hatch::LONGEST % action.unit();
+        (0..len).step_by(step).map(|start| start..len.min(start + step)).try_for_each(|part| {
+            let spot = Spot { data: spot.data.slice(part.clone()), ..spot };
+            action.with_part(part.clone(), |action| carry_out(action, &spot, part.len()))
+        })
     }
 
     /// Offers an operation on private memory to the memory's owner, and returns whether it has been carried out.
@@ -160,15 +192,14 @@ impl Window {
         let (neighbours, place) = (self.engine().neighbours(), Place(spot.control.hatch.load(Acquire)));
         let serve = || self.server.serve_hatch(self.engine());
         serve();
-        let is_shy = self.shyness.replace(self.shyness.get().saturating_sub(1)) > 0;
-        let Some(start) = spot.data.contiguous().filter(|_| len <= hatch::LONGEST && place.is_mapped() && !is_shy)
-        else {
+        let is_shy = self.shyness.replace(self.shyness.get().saturating_sub(1)) > 0 && spot.data.contiguous().is_some();
+        if len > hatch::LONGEST || !place.is_mapped() || is_shy {
             return Ok(false);
-        };
+        }
         // SAFETY: the owner's server keeps a `Hatch` there for as long as it has windows.
         let hatch = unsafe { &*neighbours.map(owner, place, size_of::<Hatch>())?.cast::<Hatch>() };
         before_load();
-        let answer = hatch.ask(action, (self.team().context(), start.expose_provenance(), len), datatype, serve);
+        let answer = hatch.ask(action, (self.team().context(), &spot.data, len), datatype, serve);
         if answer == Answer::Absent {
             self.shyness.set(CALLS_WITHOUT_ERRANDS);
             neighbours.wake([owner]);
@@ -258,8 +289,7 @@ impl Window {
             (Cargo::Here(_), _) => {}
             (Cargo::Follows(len), Action::Accumulate { reducer, .. }) => {
                 // SAFETY: the data is contiguous at `start`, and the link keeps `packed` until it has been sent.
-                let part =
-                    |piece: std::ops::Range<_>| unsafe { Buffer::from_bytes(start.add(piece.start), piece.len()) };
+                let part = |piece: Range<_>| unsafe { Buffer::from_bytes(start.add(piece.start), piece.len()) };
                 link.send_cargo(pieces(0..len, reducer.unit()).map(part), packed);
             }
             (Cargo::Follows(_), _) => link.send_cargo([given.clone()], Recycled::default()),

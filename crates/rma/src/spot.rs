@@ -1,13 +1,16 @@
 //! What an operation does to its target's data, wherever it is carried out.
 
 use crate::control::Control;
-use rampion_base::Result;
+use rampion_base::{Recycled, Result};
 use rampion_datatype::{Buffer, Datatype, Operator, Predefined, Reducer};
 use rampion_engine::{Direction, Neighbour, Neighbours};
 use std::ops::Range;
 
 /// How much is staged, or sent to be accumulated, at a time.
 const PIECE: usize = 256 << 10;
+
+/// The kernel copies so much in the time that it takes to start on another run.
+const BYTES_PER_PINNING: usize = 2048;
 
 /// The widest type that compare-and-swap takes.
 pub const WIDEST: usize = 16;
@@ -73,6 +76,7 @@ impl Spot<'_> {
         // SAFETY: the caller vouches for `local`, and the window lends its memory to its origins.
         unsafe {
             match (self.afar, direction) {
+                (Some(afar), Direction::Read) if self.sieve(afar, range, local).is_some() => {}
                 (Some((neighbours, owner)), _) => {
                     return neighbours.copy_runs(direction, owner, local, self.data.runs(offset, len));
                 }
@@ -81,6 +85,26 @@ impl Spot<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Reads many close runs as one, gaps and all, if that is quicker and the gaps are mapped. `local` is as above.
+    unsafe fn sieve(
+        &self,
+        (neighbours, owner): (&Neighbours, Neighbour),
+        range: Range<usize>,
+        local: *mut u8,
+    ) -> Option<()> {
+        let runs = self.data.runs(range.start, range.len()).count();
+        let part = (runs > 2).then(|| self.data.slice(range))?;
+        let span = part.ascent().filter(|span| span.len() <= PIECE.min(runs * BYTES_PER_PINNING))?;
+        let mut stage = Recycled::new(span.len()).ok()?;
+        let (whole, stage) = ((std::ptr::without_provenance_mut(span.start), span.len()), stage.as_mut_ptr());
+        // SAFETY: the stage holds the span, so the shifted part lies within it. The caller vouches for `local`.
+        unsafe {
+            neighbours.copy_runs(Direction::Read, owner, stage, std::iter::once(whole)).ok()?;
+            part.shifted(stage.expose_provenance().wrapping_sub(span.start) as isize).pack(0, local, part.len());
+        }
+        Some(())
     }
 
     /// A put or a get of the first `len` bytes.
