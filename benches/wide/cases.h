@@ -221,7 +221,10 @@ static int overlap_allreduce(void) {
     return 1;
 }
 
+#include "everyday.h"
+
 #define MORE_ROWS \
+    EVERYDAY_ROWS \
     {"wildcard", wildcard, check_peer}, \
     {"test_poll", test_poll, check_peer}, \
     {"iprobe_poll", iprobe_poll, check_peer}, \

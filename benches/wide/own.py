@@ -28,6 +28,8 @@ MPI4PY = "mpi4py==4.1.2"
 
 COLLECTIVES = "bcast reduce allreduce iallreduce allreduce_init reduce_scatter allgather alltoall"
 UNEVEN = "allgatherv gatherv scatterv alltoallv alltoallw"
+EVERYDAY = "synchronous buffered standing replace matched late consensus alone passing_buffer irregular passing_type" \
+           " in_place user_sum maxloc scan exscan passing_copy passing_window passing_allocation posted_get locked_get"
 FEW = cases_of(["latency", "allreduce"], [8, 1024, 65536]) + ["stream:8", "barrier:0"]
 
 
@@ -96,6 +98,10 @@ def own_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
     yield from tasks("uneven", cases_of(UNEVEN.split(), some))
     yield from tasks("halos", cases_of(["halo"], sizes) + cases_of(["subarray"], [8, 32] + [128] * (not setting.crowded)))
     yield from tasks("polling", cases_of(["wildcard", "test_poll", "iprobe_poll"], some[:2] if setting.crowded else some))
+    if not setting.tcp:
+        lengths = [size for size in effort.sizes(setting, 64) if size < 1 << 20 or not setting.crowded]
+        yield from tasks("everyday", cases_of(EVERYDAY.split(), lengths)
+                         + ["strided_add:8192", "passing_grid:8", "passing_group:8", "pack_each:1024", "questions:0"])
     if setting.crowded:
         return
     yield from tasks("p2p", cases_of(["latency", "stream", "bistream"], sizes)
@@ -110,6 +116,7 @@ def own_tasks(setting: Setting, effort: Effort, work: Path) -> Iterator[Task]:
     if setting is not SHM:
         return
     yield from tasks("files", cases_of(["write_all", "read_all", "read_alone"], [size for size in long if size <= 1 << 20]))
+    yield from tasks("mapped", cases_of(["latency", "fresh", "halo"], long), partial(plain, env={"SCORECARD_ALLOC_MEM": "1"}))
     yield from tasks("no-cross-memory", cases_of(["latency", "stream", "halo", "bcast", "alltoall"], long) + ["fence:262144"],
                      partial(plain, cross_memory=False))
     yield from tasks("abi-standard", FEW)
