@@ -7,11 +7,12 @@
 use crate::envelope::Envelope;
 use crate::exchange::Exchange;
 use crate::frame::{EAGER_LIMIT, Invitation, Kind, Offer};
+use crate::freshness::LONGEST_CACHED;
 use crate::link::Payload;
 use crate::operation::Stage;
 use crate::receive::Awaited;
 use rampion_datatype::{Buffer, copy_claims_lines};
-use rampion_transport::{Direction, Distance, Neighbour, Neighbours, Peer, Place, Term, Transports};
+use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Term, Transports};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -21,13 +22,6 @@ pub const SHORTEST_LENT: usize = 4097;
 const SHORTEST_IF_MUTUAL: usize = (16 << 10) + 1;
 /// The shortest that is worth a system call.
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
-
-/// A longer message does not stay in its receiver's cache.
-const LONGEST_CACHED: usize = 8 << 20;
-/// A line takes longer than the first from any other core, and than the second from one that shares no cache. Between
-/// those that do, streaming gains only up to the eager limit.
-const OWN_CACHE: Duration = Duration::from_nanos(14);
-const SHARED_CACHE: Duration = Distance::FAR;
 
 /// The number of an invitation that the receiver will not take back, and after which it has nothing to say.
 const WHOLE: u64 = 0;
@@ -108,10 +102,9 @@ impl Exchange {
             self.awaited.insert((from, token), Awaited { id, assisted: true });
             return;
         }
-        if offer.place.is_mapped() && has_two_cores && (SHORTEST_LENT..=LONGEST_CACHED).contains(&len) {
-            let limit = if len <= EAGER_LIMIT { OWN_CACHE } else { SHARED_CACHE };
-            let is_cached = || neighbours.time_per_line(sender, offer.place, len).is_none_or(|time| time <= limit);
-            if let Some(spell) = self.links.to(from).freshness.note(offer.place, is_cached) {
+        if offer.place.is_mapped() && has_two_cores {
+            let probe = || neighbours.time_per_line(sender, offer.place, len);
+            if let Some(spell) = self.links.to(from).freshness.note(offer.place, len, probe) {
                 self.answer(from, Kind::Spell, spell);
             }
         }

@@ -4,7 +4,14 @@
 //! But a program that rewrites the data must win each line back, which takes up to three times as long as the two copies
 //! of a stream. So the receiver watches one buffer, and if its lines are gone each time, asks for streams for a while.
 
-use rampion_transport::Place;
+use crate::frame::EAGER_LIMIT;
+use rampion_transport::{Distance, Place};
+use std::time::Duration;
+
+/// A longer message does not stay in its receiver's cache.
+pub const LONGEST_CACHED: usize = 8 << 20;
+/// A line takes longer than this from any other core.
+const OWN_CACHE: Duration = Duration::from_nanos(14);
 
 /// A watched buffer is given up if it is not among so many loans.
 const PATIENCE: u8 = 128;
@@ -26,8 +33,14 @@ pub struct Freshness {
 }
 
 impl Freshness {
-    /// Notes a loan, before it is read. May return how many messages had better be streamed.
-    pub fn note(&mut self, place: Place, is_cached: impl FnOnce() -> bool) -> Option<u32> {
+    /// Notes a loan, before it is read. `probe` times a load from it. May return how many messages had better be streamed.
+    pub fn note(&mut self, place: Place, len: usize, probe: impl FnOnce() -> Option<Duration>) -> Option<u32> {
+        // Between cores that share a cache, only short streams gain.
+        let limit = match len {
+            ..=EAGER_LIMIT => OWN_CACHE,
+            _ if len <= LONGEST_CACHED => Distance::FAR,
+            _ => return None,
+        };
         if self.watched != Some(place) {
             self.absences += 1;
             if self.watched.is_none() || self.absences == PATIENCE {
@@ -38,7 +51,7 @@ impl Freshness {
         self.absences = 0;
         if self.rest > 0 {
             self.rest -= 1;
-        } else if is_cached() {
+        } else if probe().is_none_or(|time| time <= limit) {
             (self.strikes, self.rest, self.spell) = (0, REST, 0);
         } else {
             self.strikes += 1;
@@ -56,7 +69,8 @@ mod tests {
 
     fn spells(loans: impl Iterator<Item = (u64, bool)>) -> Vec<u32> {
         let mut freshness = Freshness::default();
-        loans.filter_map(|(place, is_cached)| freshness.note(Place(place), || is_cached)).collect()
+        let time = |is_cached| Some(Duration::from_nanos(if is_cached { 3 } else { 25 }));
+        loans.filter_map(|(place, is_cached)| freshness.note(Place(place), 8192, || time(is_cached))).collect()
     }
 
     #[test]
@@ -67,6 +81,15 @@ mod tests {
         }
         let after_a_stray = (0..200).map(|index| (u64::from(index == 0), false));
         assert_eq!(spells(after_a_stray)[0], 64);
+    }
+
+    #[test]
+    fn long_messages_are_streamed_only_between_distant_cores_and_huge_ones_never() {
+        let is_streamed = |(len, nanoseconds)| {
+            let (mut freshness, probe) = (Freshness::default(), || Some(Duration::from_nanos(nanoseconds)));
+            (0..10).any(|_| freshness.note(Place(1), len, probe).is_some())
+        };
+        assert_eq!([(1 << 20, 25), (1 << 20, 110), (16 << 20, 110)].map(is_streamed), [false, true, false]);
     }
 
     #[test]
