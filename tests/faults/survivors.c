@@ -107,6 +107,8 @@ CASE(revocation_ends_every_wait, 6) {
     MUST(MPIX_Comm_agree(comm, &flag));
     MPIX_Comm_is_revoked(MPI_COMM_SELF, &flag);
     EXPECT(flag, rank == 0);
+    REFUSED(MPI_Barrier(MPI_COMM_SELF), rank == 0 ? REVOKED : MPI_SUCCESS);
+    REFUSED(MPI_Allreduce(data, &flag, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF), rank == 0 ? REVOKED : MPI_SUCCESS);
     MPI_Comm_free(&comm);
     expect_sum(WORLD, ranks);
 }

@@ -360,3 +360,13 @@ CASE(long_sends_to_oneself_need_no_receive, 1, 2) {
         free(out), free(in);
     }
 }
+
+/* It is erroneous, but programs do it. */
+CASE(one_buffer_to_oneself, 1) {
+    int *data = values(0, 8000);
+    MPI_Datatype spaced;
+    MPI_Type_vector(4000, 1, 2, MPI_INT, &spaced), MPI_Type_commit(&spaced);
+    MPI_Sendrecv(data, 4000, MPI_INT, 0, 0, data, 1, spaced, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < 4000; i++) EXPECT(data[2 * i], value(0, i));
+    MPI_Type_free(&spaced), free(data);
+}

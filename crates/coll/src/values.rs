@@ -30,7 +30,7 @@ impl Call {
     #[inline(never)]
     fn bcast_bytes(self, bytes: &mut [u8], root: Root) -> Boxed<'_> {
         // SAFETY: the future borrows the bytes.
-        Box::pin(async move { self.bcast(&unsafe { lend(bytes) }, root).await })
+        Box::pin(async move { self.bcast(&unsafe { Buffer::lend(bytes) }, root).await })
     }
 
     #[inline(never)]
@@ -39,7 +39,8 @@ impl Call {
             let (ranks, byte) = (self.team.targets().len(), Datatype::predefined(Predefined::Byte));
             assert_eq!(own.len() * ranks, all.len());
             // SAFETY: the future borrows both, and the blocks are exactly `all`.
-            let (receive, send) = unsafe { (Blocks::even(all.as_mut_ptr(), own.len(), byte, ranks)?, lend(own)) };
+            let (receive, send) =
+                unsafe { (Blocks::even(all.as_mut_ptr(), own.len(), byte, ranks)?, Buffer::lend(own)) };
             self.allgather(Some(&send), &receive).await
         })
     }
@@ -49,15 +50,8 @@ impl Call {
         Box::pin(async move {
             let reducer = Reducer::predefined(operator, Datatype::predefined(Predefined::Int64))?;
             // SAFETY: the future borrows both.
-            let [send, receive] = [own, result].map(|numbers| unsafe { lend(cast_slice_mut(numbers)) });
+            let [send, receive] = [own, result].map(|numbers| unsafe { Buffer::lend(cast_slice_mut(numbers)) });
             self.allreduce(Some(&send), &receive, &reducer).await
         })
     }
-}
-
-/// # Safety
-/// The bytes outlive the buffer, and are not used meanwhile.
-unsafe fn lend(bytes: &mut [u8]) -> Buffer {
-    // SAFETY: the caller's promise.
-    unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) }
 }

@@ -87,6 +87,14 @@ impl Buffer {
         Self { base: start, len, layout: Unspilled::NONE }
     }
 
+    /// # Safety
+    /// The slice must stay in place, and otherwise unused, while the buffer is in use.
+    #[inline(always)]
+    pub unsafe fn lend(bytes: &mut [u8]) -> Self {
+        // SAFETY: as the caller vouches.
+        unsafe { Self::from_bytes(bytes.as_mut_ptr(), bytes.len()) }
+    }
+
     /// The same shape, `bytes` further on in memory.
     ///
     /// # Safety

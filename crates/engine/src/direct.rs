@@ -16,7 +16,7 @@ use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Term, Tra
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-/// The shortest message that is copied directly out of mapped memory.
+/// The shortest message that is copied directly out of mapped memory, or out of the receiver's own.
 pub const SHORTEST_LENT: usize = 4097;
 /// The same for a rank that is receiving too, and so would be invited to write it, which takes one more frame.
 const SHORTEST_IF_MUTUAL: usize = (16 << 10) + 1;
@@ -41,7 +41,7 @@ pub enum Copy {
 }
 
 impl Exchange {
-    /// Where a receiver can copy `data` from, if that is the quickest way.
+    /// Where a receiver can copy `data` from, if that is the quickest way. Each refusal shortens a spell.
     pub fn lend(&mut self, transports: &Transports, to: Peer, data: &Buffer) -> Option<Place> {
         let (neighbours, receiver) = (transports.neighbours(), transports.neighbours().find(to)?);
         if receiver == neighbours.me() {
@@ -77,6 +77,10 @@ impl Exchange {
         let Some(&Awaited { id, .. }) = self.awaited.get(&(from, token)) else { return };
         let neighbours = transports.neighbours().clone();
         let Some(sender) = neighbours.find(from) else { return self.answer(from, Kind::Stream, token) };
+        let still_lent = || neighbours.still_lent(sender, offer.epoch, if on_loan { Term::Short } else { Term::Long });
+        if sender == neighbours.me() && !still_lent() {
+            return self.answer(from, Kind::Stream, token);
+        }
         let buffer = self.operations[id].buffer.clone();
         let len = buffer.len().min(offer.length as usize);
         let has_two_cores = !neighbours.crowded() && sender != neighbours.me();
@@ -109,7 +113,7 @@ impl Exchange {
             }
         }
         let read = |offset: usize, len: usize| {
-            // SAFETY: a read, which the sender's memory cannot be harmed by.
+            // SAFETY: a read, of another process's memory or of ours that is still lent.
             unsafe { neighbours.copy(Direction::Read, sender, offer.place.plus(offset), &buffer, offset, len) }.is_ok()
         };
         let (mut whole, mut assisted) = (true, false);
@@ -128,7 +132,7 @@ impl Exchange {
         if assisted {
             self.operations[id].stage = Stage::Assisted;
         }
-        if !whole || !neighbours.still_lent(sender, offer.epoch, if on_loan { Term::Short } else { Term::Long }) {
+        if !whole || !still_lent() {
             return self.answer(from, Kind::Stream, token);
         }
         self.answer(from, Kind::Received, token);
@@ -176,4 +180,16 @@ fn share(neighbours: &Neighbours, sender: Neighbour, source: Place, target: Plac
     let (offset, len) = if sender < neighbours.me() { (0, middle) } else { (middle, len as u64 - middle) };
     let is_reachable = source.is_mapped() || neighbours.reaches(sender);
     is_reachable.then(|| Invitation { number: neighbours.invite(), place: target, offset, len })
+}
+
+#[test]
+fn mapped_memory_is_lent_again_once_a_spell_is_over() {
+    use rampion_transport::{Sink, sim::Simulation};
+    let (_network, ranks) = Simulation::with_crowding(&[0, 0], None, false);
+    let (mut exchange, block) = (Exchange::default(), ranks[0].neighbours().allocate(1 << 20).unwrap());
+    exchange.begin(Peer(1), Kind::Spell.header(Envelope::default(), 2), 0, &[]);
+    // SAFETY: the block outlives the buffers.
+    let lend = |len| exchange.lend(&ranks[0], Peer(1), &unsafe { Buffer::from_bytes(block.start(), len) });
+    let lent = [8192, 1 << 20, 8192].map(lend);
+    assert_eq!(lent, [None, Some(Place::private(block.start())), Some(block.place())]);
 }

@@ -70,11 +70,12 @@ impl Engine {
     #[inline]
     pub fn test_for<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
         ready().or_else(|| {
-            if self.progress() {
-                return ready();
+            let moved = self.progress();
+            if !moved {
+                self.tested_in_vain();
             }
-            self.tested_in_vain();
-            None
+            // On a crowded host, other threads have had a turn.
+            (moved || self.neighbours.crowded()).then(ready).flatten()
         })
     }
 

@@ -164,7 +164,7 @@ impl Exchange<'_> {
             let (Share { mut header, memory, next }, rank) = (self.share(window), self.aggregators[window % count]);
             due.extend((next != NO_MORE).then_some(Reverse(next)));
             // SAFETY: the header's bytes stay where they are until the transfer has been dropped.
-            let announced = self.send(rank, HEADER, &unsafe { Buffer::from_bytes(header.as_mut_ptr(), header.len()) });
+            let announced = self.send(rank, HEADER, &unsafe { Buffer::lend(&mut header) });
             let data = (!memory.is_empty()).then(|| match self.access.direction {
                 Direction::Write => self.send(rank, DATA, &memory),
                 Direction::Read => self.receive(rank, memory),
@@ -191,7 +191,7 @@ impl Exchange<'_> {
         .await;
         let mut header = vec![0; found.map_or(0, |status| status.bytes)];
         // SAFETY: the transfer is dropped before the header.
-        engine.receiving(envelope, unsafe { Buffer::from_bytes(header.as_mut_ptr(), header.len()) }).await?;
+        engine.receiving(envelope, unsafe { Buffer::lend(&mut header) }).await?;
         Ok(header)
     }
 

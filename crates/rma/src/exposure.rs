@@ -3,7 +3,7 @@
 use crate::control::{Control, LockKind};
 use crate::order::{Cargo, Channel, LONGEST_KEY, Order, Verb};
 use crate::regions::{self, Regions};
-use crate::spot::{self, Spot, WIDEST, lend, pieces, show};
+use crate::spot::{self, Spot, WIDEST, pieces, show};
 use crate::window::{Flavor, span_within};
 use hashbrown::HashMap;
 use rampion_base::{Error, Recycled, Result, ensure, error};
@@ -165,7 +165,8 @@ impl Exposure {
     async fn receive_bytes(&self, origin: usize, len: usize) -> Result<Recycled> {
         let mut bytes = Recycled::new(len);
         // SAFETY: the bytes outlive the receive.
-        let received = self.receive(origin, bytes.as_mut().map_or(Buffer::EMPTY, |it| unsafe { lend(it) })).await;
+        let received =
+            self.receive(origin, bytes.as_mut().map_or(Buffer::EMPTY, |it| unsafe { Buffer::lend(it) })).await;
         bytes.and_then(|bytes| received.map(|()| bytes))
     }
 
@@ -250,7 +251,7 @@ impl Exposure {
                 let is_sound = bytes.len().is_multiple_of(reducer.unit()) && start + bytes.len() <= spot.data.len();
                 ensure!(is_sound, Type, "the origin's data is not made of the target's elements");
                 // SAFETY: both slices outlive the call, which only reads the first.
-                let (bytes, old) = unsafe { (show(bytes), fetches.then(|| lend(&mut old[start..end]))) };
+                let (bytes, old) = unsafe { (show(bytes), fetches.then(|| Buffer::lend(&mut old[start..end]))) };
                 spot.accumulate(start..end, &bytes, old.as_ref(), reducer)
             });
             if let Err(error) = applied {

@@ -5,7 +5,7 @@
 
 use crate::control::Apart;
 use crate::route::Action;
-use crate::spot::{self, Spot, lend, show};
+use crate::spot::{self, Spot, show};
 use rampion_datatype::{Buffer, Datatype, Operator, Predefined, copy_bytes};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -19,7 +19,7 @@ pub const LONGEST: usize = 4096;
 const REQUEST_BYTES: usize = 4 * LONGEST;
 /// Longer than an operation by the kernel, or two ranks that had once missed each other would go on doing so.
 const PATIENCE: Duration = Duration::from_micros(4);
-/// For each run of the target, a tenth of what it would cost the kernel.
+/// A tenth of what a run costs the kernel.
 const PATIENCE_PER_RUN: Duration = Duration::from_nanos(40);
 
 /// One for each process that exposes private memory. All zeroes is an empty one.
@@ -74,12 +74,13 @@ pub enum Answer {
 
 impl Hatch {
     /// Asks for `action` on the first `len` bytes of `data`, which has the owner's addresses and is of a `datatype`.
-    /// `meanwhile` serves this process's own hatch.
+    /// It would cost the kernel so many `runs`. `meanwhile` serves this process's own hatch.
     pub fn ask(
         &self,
         action: Action,
         (window, data, len): (u64, &Buffer, usize),
         datatype: &Datatype,
+        runs: u32,
         meanwhile: impl Fn(),
     ) -> Answer {
         let verb = match (action, datatype.basic()) {
@@ -93,9 +94,7 @@ impl Hatch {
         };
         assert!(len <= LONGEST);
         let (address, mut layout) = (data.contiguous().map_or(0, |start| start.expose_provenance()), Vec::new());
-        let mut patience = PATIENCE;
         if data.contiguous().is_none() {
-            patience += PATIENCE_PER_RUN * data.runs(0, len).count() as u32;
             data.slice(0..len).encode(address, &mut layout);
         }
         if layout.len() > REQUEST_BYTES - LONGEST || self.is_occupied.0.swap(true, Acquire) {
@@ -112,7 +111,7 @@ impl Hatch {
             let [len, given, layout] = [len, given, layout.len()].map(|bytes| bytes as u16);
             (*request.label.get()).write(Errand { window, address, len, given, layout, verb });
             request.number.store(number, Release);
-            let is_done = self.await_reply(number, patience, meanwhile);
+            let is_done = self.await_reply(number, PATIENCE + PATIENCE_PER_RUN * runs, meanwhile);
             action
                 .fetched()
                 .filter(|_| is_done)
@@ -174,7 +173,7 @@ impl Hatch {
                 mut encoded => Datatype::decode(&mut encoded).and_then(|layout| Buffer::new(start, 1, &layout)),
             };
             let spot = spot_in(window, data.expect("its origin has encoded a valid layout"));
-            (spot, verb, given, &show(given), &lend(&mut room[..len.into()]))
+            (spot, verb, given, &show(given), &Buffer::lend(&mut room[..len.into()]))
         };
         let (len, reducer) = (spot.data.len(), &mut None);
         let action = match verb {
@@ -232,11 +231,11 @@ mod tests {
         let mut add_one = |meanwhile: &dyn Fn()| {
             let (one, mut old) = (1u32.to_ne_bytes(), [0; 4]);
             // SAFETY: both arrays outlive the call.
-            let (origin, result) = unsafe { (&show(&one), Some(&lend(&mut old))) };
+            let (origin, result) = unsafe { (&show(&one), Some(&Buffer::lend(&mut old))) };
             let action = Action::Accumulate { origin, result, operator: Operator::Sum, reducer };
             // SAFETY: so does the counter.
             let target = unsafe { Buffer::from_bytes(counter.as_ptr().cast(), 4) };
-            let answer = shared.0.ask(action, (0, &target, 4), datatype, meanwhile);
+            let answer = shared.0.ask(action, (0, &target, 4), datatype, 1, meanwhile);
             fetched.extend((answer == Answer::Done).then_some(u32::from_ne_bytes(old)));
             answer
         };

@@ -3,7 +3,7 @@
 mod fabric;
 
 use crate::order::{Cargo, Channel, Heading, Order, SERVER_CONTEXT, SHORT};
-use crate::spot::{lend, show};
+use crate::spot::show;
 use rampion_base::{Error, Recycled, Result, error};
 use rampion_coll::Team;
 use rampion_datatype::Buffer;
@@ -142,7 +142,7 @@ impl Link {
         if self.unconfirmed.get() > 0 {
             let mut answer = vec![0];
             // SAFETY: the receive takes the vector with it.
-            self.expect(unsafe { lend(&mut answer) }, 1, answer);
+            self.expect(unsafe { Buffer::lend(&mut answer) }, 1, answer);
             self.push(fences, &Order::Confirm);
             self.vouch();
         }

@@ -7,7 +7,7 @@ use crate::link::{Link, cargo};
 use crate::order::{Cargo, Order, SHORT, Verb};
 use crate::regions;
 use crate::server::Duty;
-use crate::spot::{Spot, WIDEST, lend, pieces, show};
+use crate::spot::{Spot, WIDEST, cut, pieces, show};
 use crate::window::{Epoch, Flavor, Window, span_within};
 use rampion_base::{Recycled, Result, ensure, error};
 use rampion_datatype::{Buffer, Datatype, Operator, Reducer};
@@ -17,9 +17,9 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
 
-/// After a target has left an errand lying, so many operations on one run go to the kernel at once.
-const CALLS_WITHOUT_ERRANDS: u8 = 64;
-/// The kernel pins each run of another process's memory by itself. For runs up to this long, errands are quicker.
+/// After a target has left an errand lying, so many runs go to the kernel at once.
+const RUNS_WITHOUT_ERRANDS: u32 = 64;
+/// The kernel pins each run of another process's memory by itself. For runs shorter than this on average, errands are quicker.
 const SHORT_RUN: usize = 512;
 
 #[derive(Clone, Copy)]
@@ -53,8 +53,8 @@ impl<'a> Action<'a> {
 
     /// Gives `work` what it does to some of the target's packed bytes.
     fn with_part<T>(self, part: Range<usize>, work: impl FnOnce(Action) -> T) -> T {
-        let cut = |whole: &Buffer| whole.slice(part.start.min(whole.len())..part.end.min(whole.len()));
-        let [given, fetched] = &[self.given(), self.fetched()].map(|whole| whole.map_or(Buffer::EMPTY, cut));
+        let part_of = |whole: &Buffer| whole.slice(part.start.min(whole.len())..part.end.min(whole.len()));
+        let [given, fetched] = &[self.given(), self.fetched()].map(|whole| whole.map_or(Buffer::EMPTY, part_of));
         work(match self {
             Self::Put(_) => Action::Put(given),
             Self::Get(_) => Action::Get(fetched),
@@ -170,11 +170,10 @@ impl Window {
             }
             action.apply(spot, len).inspect_err(|_| self.engine().check_on(owner))
         };
-        if base.is_some() || spot.data.runs(0, len).next().is_none_or(|(_, run)| run == len || run > SHORT_RUN) {
+        if base.is_some() || len <= hatch::LONGEST || spot.data.runs(0, len).nth(len / SHORT_RUN).is_none() {
             return carry_out(action, &spot, len);
         }
-        let step = hatch::LONGEST - hatch::LONGEST % action.unit();
-        (0..len).step_by(step).map(|start| start..len.min(start + step)).try_for_each(|part| {
+        cut(0..len, hatch::LONGEST - hatch::LONGEST % action.unit()).try_for_each(|part| {
             let spot = Spot { data: spot.data.slice(part.clone()), ..spot };
             action.with_part(part.clone(), |action| carry_out(action, &spot, part.len()))
         })
@@ -192,16 +191,20 @@ impl Window {
         let (neighbours, place) = (self.engine().neighbours(), Place(spot.control.hatch.load(Acquire)));
         let serve = || self.server.serve_hatch(self.engine());
         serve();
-        let is_shy = self.shyness.replace(self.shyness.get().saturating_sub(1)) > 0 && spot.data.contiguous().is_some();
-        if len > hatch::LONGEST || !place.is_mapped() || is_shy {
+        if len > hatch::LONGEST || !place.is_mapped() {
+            return Ok(false);
+        }
+        // The kernel reads close runs as one.
+        let runs = if matches!(action, Action::Get(_)) { 1 } else { spot.data.runs(0, len).count() as u32 };
+        if self.shyness.replace(self.shyness.get().saturating_sub(runs)) >= runs {
             return Ok(false);
         }
         // SAFETY: the owner's server keeps a `Hatch` there for as long as it has windows.
         let hatch = unsafe { &*neighbours.map(owner, place, size_of::<Hatch>())?.cast::<Hatch>() };
         before_load();
-        let answer = hatch.ask(action, (self.team().context(), &spot.data, len), datatype, serve);
+        let answer = hatch.ask(action, (self.team().context(), &spot.data, len), datatype, runs, serve);
         if answer == Answer::Absent {
-            self.shyness.set(CALLS_WITHOUT_ERRANDS);
+            self.shyness.set(RUNS_WITHOUT_ERRANDS);
             neighbours.wake([owner]);
         }
         Ok(answer == Answer::Done)
@@ -240,7 +243,7 @@ impl Window {
             None => {
                 packed = Recycled::new(given.len())?;
                 // SAFETY: the bytes outlive the copy.
-                unsafe { lend(&mut packed).copy_from(given) };
+                unsafe { Buffer::lend(&mut packed).copy_from(given) };
                 packed.as_mut_ptr()
             }
         };

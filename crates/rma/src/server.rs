@@ -3,9 +3,10 @@
 use crate::exposure::Exposure;
 use crate::hatch::Hatch;
 use crate::order::{Heading, LONGEST_BATCH, SERVER_CONTEXT};
-use crate::spot::{Spot, lend};
+use crate::spot::Spot;
 use hashbrown::HashMap;
 use rampion_base::Result;
+use rampion_datatype::Buffer;
 use rampion_engine::{ANY, Block, Engine, Envelope, Status, Ticket, until};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
@@ -149,7 +150,7 @@ impl Server {
             };
             let pattern = Envelope { context: SERVER_CONTEXT, source: ANY, tag: 0 };
             // SAFETY: the memory is kept with the ticket, and not looked at until the receive is done.
-            *posted = Some((engine.receive(pattern, unsafe { lend(&mut memory) }), memory));
+            *posted = Some((engine.receive(pattern, unsafe { Buffer::lend(&mut memory) }), memory));
         }
         moved
     }

@@ -28,15 +28,12 @@ pub fn reducer(operator: Operator, datatype: &Datatype) -> Result<Reducer> {
 
 /// Cuts a range between elements.
 pub fn pieces(range: Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>> {
-    let (step, end) = (PIECE.next_multiple_of(unit), range.end);
-    range.step_by(step).map(move |start| start..end.min(start + step))
+    cut(range, PIECE.next_multiple_of(unit))
 }
 
-/// # Safety
-/// The slice must stay in place, and otherwise unused, while the buffer is in use.
-pub unsafe fn lend(bytes: &mut [u8]) -> Buffer {
-    // SAFETY: as the caller vouches.
-    unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) }
+pub fn cut(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(step).map(move |start| start..end.min(start + step))
 }
 
 /// # Safety

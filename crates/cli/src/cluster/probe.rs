@@ -108,7 +108,7 @@ impl Pair<'_> {
     /// The leader's bytes go to the other, and come back.
     fn volley(&self, bytes: &mut [u8]) -> Result {
         // SAFETY: each transfer ends before the bytes are next used.
-        let buffer = unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) };
+        let buffer = unsafe { Buffer::lend(bytes) };
         let from = |peer: Peer| Envelope { context: 0, source: peer.0 as i32, tag: 0 };
         for sends in [self.leads(), !self.leads()] {
             self.engine.block_on(match sends {

@@ -19,6 +19,7 @@ use rampion_engine::{Block, Distance, Engine, Neighbour, Place, Status, until};
 use rampion_os::memory::SKEW;
 use rampion_os::polling::SPARES;
 use std::cell::{Cell, UnsafeCell};
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -46,7 +47,7 @@ struct Notice {
 #[repr(C, align(128))]
 struct Counter(AtomicU64);
 
-/// Its pages are first touched by its owner, which puts them on the owner's NUMA node.
+/// Its fresh pages are first touched by its owner, which puts them on the owner's NUMA node.
 #[repr(C, align(4096))]
 struct Seat {
     /// The cells, and then their [spares](rampion_os::polling).
@@ -130,7 +131,8 @@ impl Board {
         let team = call.team.clone();
         let (neighbours, bytes) = (team.engine().neighbours(), Shape::most_seats(team.size()) * size_of::<Seat>());
         let granted = team.rank() == 0 && BOARDS.load(Relaxed) < MAX_BOARDS;
-        let memory = granted.then(|| neighbours.allocate_dirty(bytes).ok()).flatten();
+        // If this rank fails, others may not, and will write to the memory.
+        let memory = ManuallyDrop::new(granted.then(|| neighbours.allocate_dirty(bytes).ok()).flatten());
         let place = memory.as_ref().map_or(Place(0), Block::place);
         let greetings = call.allgather_value(Greeting { place, locality }).await?;
         if !greetings[0].place.is_mapped() {
@@ -147,6 +149,7 @@ impl Board {
             }
         }
         let refusals = twin().allgather_value(u8::from(mapped.is_none())).await?;
+        let memory = ManuallyDrop::into_inner(memory);
         let Some(seats) = mapped.filter(|_| !refusals.contains(&1)) else { return Ok(None) };
         BOARDS.fetch_add(memory.is_some().into(), Relaxed);
         Ok(Some(Self {

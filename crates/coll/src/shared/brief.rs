@@ -29,7 +29,7 @@ impl Team {
     /// Such a team has no board, and nobody to keep in step with.
     #[inline(always)]
     fn is_alone(&self) -> bool {
-        self.size() == 1 && self.remote().is_none()
+        self.size() == 1 && self.remote().is_none() && !self.is_spoilt()
     }
 
     #[inline(always)]

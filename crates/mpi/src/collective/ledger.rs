@@ -164,7 +164,7 @@ impl Comm {
         let lengths = engine.block_on(team.call().allgather_value(own.len()))?;
         let mut all: Vec<_> = lengths.iter().filter(|_| self.rank() == 0).map(|&length| vec![0u8; length]).collect();
         // SAFETY: each vector outlives the gather, and is not used meanwhile.
-        let lend = |bytes: &mut Vec<u8>| unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) };
+        let lend = |bytes: &mut Vec<u8>| unsafe { Buffer::lend(bytes) };
         let blocks = Blocks::listed(all.iter_mut().map(|bytes| Ok(lend(bytes))))?;
         engine.block_on(team.call().gatherv(Some(&lend(&mut own)), &blocks, Root::Rank(0)))?;
 

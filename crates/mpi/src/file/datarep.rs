@@ -128,7 +128,7 @@ impl Datarep {
             (_, None) => _ = unsafe { datatype.pack_external32(address, count, &mut bytes) }?,
         }
         // SAFETY: the bytes stay where they are for as long as the staged data lives.
-        let stored = unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) };
+        let stored = unsafe { Buffer::lend(&mut bytes) };
         Ok(Staged { stored, converted: Some((data, bytes)) })
     }
 

@@ -6,7 +6,6 @@
 
 use super::{Link, Role};
 use crate::order::{LONGEST_KEY, Order, SHORT};
-use crate::spot::lend;
 use rampion_datatype::Buffer;
 use rampion_engine::{Direction, Import};
 use std::cell::{Cell, RefCell};
@@ -65,7 +64,7 @@ impl Link {
         self.reach.key.replace(Key::Lacking);
         let mut room = vec![0; LONGEST_KEY];
         // SAFETY: the receive takes the vector with it.
-        self.receive(unsafe { lend(&mut room) }, Role::Key(room));
+        self.receive(unsafe { Buffer::lend(&mut room) }, Role::Key(room));
         self.push(fences, &Order::Export);
     }
 

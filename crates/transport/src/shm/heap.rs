@@ -3,7 +3,7 @@
 //! A heap is mapped by prefixes that double, and no prefix is ever unmapped, so every pointer handed out stays valid.
 
 use super::segment::Segment;
-use rampion_base::{ErrorClass, OrFail, Result, ensure, error};
+use rampion_base::{Error, ErrorClass, OrFail, Result, ensure, error};
 use rampion_os::memory::{self, Mapping};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -73,21 +73,30 @@ impl Heaps {
     pub fn allocate(self: &Rc<Self>, bytes: usize, contents: Contents) -> Result<Block> {
         let len = bytes.max(1).checked_next_multiple_of(memory::page_size()).map_or(u64::MAX, |len| len as u64);
         let is_reusable = len <= if contents == Contents::Zeroes { LONGEST_REZEROED } else { KEPT_BYTES / 2 };
-        let reused = is_reusable.then(|| self.take_kept(len)).flatten();
-        let fresh = || {
-            self.take_free(len).or_else(|| {
-                self.keep_at_most(0);
-                self.take_free(len)
-            })
-        };
-        let taken = reused.or_else(|| Some((fresh()?, len)));
-        let (offset, len) = taken.ok_or_else(|| error!(NoMem, "no room for {bytes} bytes of shared memory"))?;
-        let start = self.map(self.me, offset, len as usize).inspect_err(|_| self.set_free(offset, len))?;
-        if reused.is_some() && contents == Contents::Zeroes {
-            // SAFETY: the block has just been mapped, and has no other owner.
-            unsafe { start.write_bytes(0, len as usize) };
+        let block = |(start, offset, len)| Block { heaps: self.clone(), start, offset, len, is_reusable };
+        if let Some((offset, len)) = is_reusable.then(|| self.take_kept(len)).flatten() {
+            let start = self.own(offset, len);
+            if contents == Contents::Zeroes {
+                // SAFETY: the range is mapped, and has no other owner.
+                unsafe { start.write_bytes(0, len as usize) };
+            }
+            return Ok(block((start, offset, len)));
         }
-        Ok(Block { heaps: self.clone(), start, offset, len, is_reusable })
+        let fresh = || {
+            let offset =
+                self.take_free(len).ok_or_else(|| error!(NoMem, "no room for {bytes} bytes of shared memory"))?;
+            let start = self.map(self.me, offset, len as usize).inspect_err(|_| self.set_free(offset, len))?;
+            Ok(block((start, offset, len)))
+        };
+        fresh().or_else(|_: Error| {
+            self.keep_at_most(0);
+            fresh()
+        })
+    }
+
+    /// Where a range that has been a block is.
+    fn own(&self, offset: u64, len: u64) -> *mut u8 {
+        self.map(self.me, offset, len as usize).expect("no prefix is unmapped")
     }
 
     /// The latest that is long enough, and not twice as long.
@@ -118,9 +127,8 @@ impl Heaps {
     fn discard(&self, offset: u64, len: u64) {
         let (file, heap) = self.segment.heap(self.me);
         if memory::discard(file, heap + offset, len).is_err() {
-            let start = self.map(self.me, offset, len as usize).expect("its block was mapped");
             // SAFETY: the range has no owner now. Its next one may expect zeroes.
-            unsafe { start.write_bytes(0, len as usize) };
+            unsafe { self.own(offset, len).write_bytes(0, len as usize) };
         }
         self.set_free(offset, len);
     }

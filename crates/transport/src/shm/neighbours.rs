@@ -26,7 +26,7 @@ pub struct Place(pub u64);
 impl Place {
     const IN_HEAP: u64 = 1 << 63;
 
-    /// For memory of this process that is to be reached through the kernel.
+    /// For memory of this process that neighbours are not to map.
     pub fn private(start: *const u8) -> Self {
         Self(start.expose_provenance() as u64)
     }
@@ -201,10 +201,10 @@ impl Neighbours {
     }
 
     /// Copies `len` bytes between `local`, from its packed `offset`, and `owner`'s memory at `place`. Fails if the
-    /// place is another's private memory, and either the kernel refuses or `local` is not contiguous.
+    /// place is private and either the kernel refuses or `local` is not contiguous.
     ///
     /// # Safety
-    /// For a write, `owner` must have lent the range.
+    /// For a write, or if it is this rank, `owner` must have lent the range and not taken it back.
     pub unsafe fn copy(
         &self,
         direction: Direction,
@@ -215,10 +215,11 @@ impl Neighbours {
         len: usize,
     ) -> Result {
         assert!(offset + len <= local.len());
-        if place.is_mapped() || owner == self.me() {
+        // A rank's own two buffers may overlap, which only a contiguous copy bears.
+        if place.is_mapped() || (owner == self.me() && local.contiguous().is_some()) {
             let own = std::ptr::with_exposed_provenance_mut(place.0 as usize);
             let remote = if place.is_mapped() { self.map(owner, place, len)? } else { own };
-            // SAFETY: both ranges have just been checked or are lent, and the caller vouches for a write.
+            // SAFETY: both ranges have just been checked, or the caller vouches for them.
             unsafe {
                 match direction {
                     Direction::Read => local.unpack(offset, remote, len),
