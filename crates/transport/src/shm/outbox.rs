@@ -161,7 +161,7 @@ impl Outbox {
                 return Sent::Retry;
             }
             let piece = match frame_length > PREFETCHED_BYTES && outlet.has_shuttle() {
-                true => Some(self.pack_in_shuttle(to, payload, sent)),
+                true => Some(self.pack_in_shuttle(to, payload, sent, is_streaming)),
                 false => self.pack_in_pool(to, payload, sent, is_streaming),
             };
             let outlet = &mut self.outlets[to];
@@ -187,8 +187,13 @@ impl Outbox {
 
     /// Packs the piece that follows the bytes that have been `sent`.
     #[inline(always)]
-    fn pack_in_shuttle(&mut self, to: usize, payload: &Buffer, sent: usize) -> Pooled {
-        let least = if payload.contiguous().is_some() { SHUTTLED_PIECE } else { 0 };
+    fn pack_in_shuttle(&mut self, to: usize, payload: &Buffer, sent: usize, is_streaming: bool) -> Pooled {
+        let least = match payload.contiguous() {
+            None => 0,
+            // The receiver has earlier frames to get on with.
+            Some(_) if is_streaming => payload.len(),
+            Some(_) => SHUTTLED_PIECE,
+        };
         let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
         let aboard = &mut self.outlets[to].aboard;
         let (offset, len) = (aboard.start, stride.min(frame_length - sent).min(aboard.len()));
