@@ -1,10 +1,9 @@
 //! Long messages on one host, copied once, straight from the sender's memory to the receiver's.
 //!
 //! The receiver invites the sender to write one half while it reads the other. If the sender is busy elsewhere, the
-//! receiver takes that half too, so a transfer never waits for a sender that computes. Two ranks that send to each other
-//! each write all of their own. Whatever cannot be copied is streamed, and so is private memory where that is quicker.
+//! receiver takes that half too, so a transfer never waits for a sender that computes. Whatever cannot be copied is
+//! streamed, and so is private memory where that is quicker.
 
-use crate::envelope::Envelope;
 use crate::exchange::Exchange;
 use crate::frame::{EAGER_LIMIT, Invitation, Kind, Offer};
 use crate::freshness::LONGEST_CACHED;
@@ -18,13 +17,8 @@ use std::time::{Duration, Instant};
 
 /// The shortest message that is copied directly out of mapped memory, or out of the receiver's own.
 pub const SHORTEST_LENT: usize = 4097;
-/// The same for a rank that is receiving too, and so would be invited to write it, which takes one more frame.
-const SHORTEST_IF_MUTUAL: usize = (16 << 10) + 1;
 /// The shortest that is worth a system call.
 const SHORTEST_BY_KERNEL: usize = EAGER_LIMIT + 1;
-
-/// The number of an invitation that the receiver will not take back, and after which it has nothing to say.
-const WHOLE: u64 = 0;
 
 /// About what a copy by the kernel costs before its first byte.
 const GRACE: Duration = Duration::from_micros(2);
@@ -47,14 +41,8 @@ impl Exchange {
         if receiver == neighbours.me() {
             return data.contiguous().filter(|_| data.len() >= SHORTEST_LENT).map(|start| Place::private(start));
         }
-        let shortest = match self.posted.is_empty() {
-            // Waiting for the receiver's answer would cost a turn on the core, which is more than a copy does.
-            _ if neighbours.crowded() => SHORTEST_BY_KERNEL,
-            true => SHORTEST_LENT,
-            false if transports.is_streaming(receiver) || !self.offered.is_empty() => SHORTEST_IF_MUTUAL,
-            // A lone exchange cannot hide the three frames of a loan behind another copy.
-            false => SHORTEST_BY_KERNEL,
-        };
+        // Waiting for the receiver's answer would cost a turn on the core, which is more than a copy does.
+        let shortest = if neighbours.crowded() { SHORTEST_BY_KERNEL } else { SHORTEST_LENT };
         let start = data.contiguous().filter(|_| data.len() >= shortest)?;
         let mut place = neighbours.place(start, data.len());
         if let (true, spell @ 1..) = (place.is_mapped() && data.len() <= LONGEST_CACHED, &mut self.links.to(to).spell) {
@@ -84,32 +72,19 @@ impl Exchange {
         let buffer = self.operations[id].buffer.clone();
         let len = buffer.len().min(offer.length as usize);
         let has_two_cores = !neighbours.crowded() && sender != neighbours.me();
-        let target = buffer.contiguous().filter(|_| has_two_cores && !*UNDER_VALGRIND);
-        let target = target.map(|start| neighbours.place(start, len));
-        let is_mutual = !self.offered.is_empty();
-        if !offer.place.is_mapped() {
+        if has_two_cores && offer.place.is_mapped() {
+            let probe = || neighbours.extra_time_per_line(sender, offer.place, &buffer, len);
+            if let Some(spell) = self.links.to(from).freshness.note(offer.place, len, probe) {
+                self.answer(from, Kind::Spell, spell);
+            }
+        } else if has_two_cores {
             // Two copies on two cores beat the kernel, which must pin each page, unless they cross a long way slowly.
             // Then the two can share the kernel's one copy, if they have time for that.
-            if has_two_cores
-                && (is_mutual || copy_claims_lines() || !transports.is_far(sender))
+            let is_mutual = !self.offered.is_empty();
+            if (is_mutual || copy_claims_lines() || !transports.is_far(sender, len))
                 && turns_attentive(&neighbours, sender)
             {
                 return self.answer(from, Kind::Stream, token);
-            }
-        } else if let Some(place) = target.filter(|target| is_mutual && target.is_mapped())
-            && neighbours.is_attentive(sender)
-        {
-            // Reading would leave the sender's lines in this cache, and its program's next stores would crawl.
-            let invitation = Invitation { number: WHOLE, place, offset: 0, len: len as u64 };
-            self.enqueue_frame(from, Kind::Invite.header(Envelope::default(), token), Payload::control(invitation));
-            self.operations[id].stage = Stage::Assisted;
-            self.awaited.insert((from, token), Awaited { id, assisted: true });
-            return;
-        }
-        if offer.place.is_mapped() && has_two_cores {
-            let probe = || neighbours.time_per_line(sender, offer.place, len);
-            if let Some(spell) = self.links.to(from).freshness.note(offer.place, len, probe) {
-                self.answer(from, Kind::Spell, spell);
             }
         }
         let read = |offset: usize, len: usize| {
@@ -117,12 +92,11 @@ impl Exchange {
             unsafe { neighbours.copy(Direction::Read, sender, offer.place.plus(offset), &buffer, offset, len) }.is_ok()
         };
         let (mut whole, mut assisted) = (true, false);
-        let target = target.filter(|_| len > EAGER_LIMIT && !on_loan);
-        match target.and_then(|target| share(&neighbours, sender, offer.place, target, len)) {
+        let target = buffer.contiguous().filter(|_| has_two_cores && len > EAGER_LIMIT && !on_loan && !*UNDER_VALGRIND);
+        match target.and_then(|target| share(&neighbours, sender, offer.place, neighbours.place(target, len), len)) {
             None => whole = read(0, len),
             Some(invitation) => {
-                self.enqueue_frame(from, Kind::Invite.header(Envelope::default(), token), Payload::control(invitation));
-                self.flush(transports);
+                self.post(transports, from, Kind::Invite.about(token), Payload::control(invitation));
                 let (theirs, count) = (invitation.offset as usize, invitation.len as usize);
                 whole &= read(if theirs == 0 { count } else { 0 }, len - count);
                 assisted = !neighbours.take_invitation(neighbours.me(), invitation.number);
@@ -135,7 +109,7 @@ impl Exchange {
         if !whole || !still_lent() {
             return self.answer(from, Kind::Stream, token);
         }
-        self.answer(from, Kind::Received, token);
+        self.post(transports, from, Kind::Received.about(token), Payload::NONE);
         if assisted {
             self.awaited.insert((from, token), Awaited { id, assisted });
         } else {
@@ -147,9 +121,9 @@ impl Exchange {
     fn assist(&mut self, transports: &mut Transports, token: u32, invitation: Invitation) {
         let Some(&offered) = self.offered.get(&token) else { return };
         let Some(receiver) = transports.neighbours().find(offered.to) else { return };
-        let (is_whole, neighbours) = (invitation.number == WHOLE, transports.neighbours());
+        let neighbours = transports.neighbours();
         let able = invitation.place.is_mapped() || neighbours.reaches(receiver);
-        if !(is_whole || able && neighbours.take_invitation(receiver, invitation.number)) {
+        if !(able && neighbours.take_invitation(receiver, invitation.number)) {
             return;
         }
         let (offset, len) = (invitation.offset as usize, invitation.len as usize);
@@ -158,11 +132,7 @@ impl Exchange {
         if unsafe { neighbours.copy(Direction::Write, receiver, place, data, offset, len) }.is_err() {
             return self.stream(token);
         }
-        self.answer(offered.to, Kind::Helped, token);
-        if is_whole {
-            self.take_offered(token);
-            self.complete(offered.id);
-        }
+        self.post(transports, offered.to, Kind::Helped.about(token), Payload::NONE);
     }
 }
 
@@ -187,7 +157,7 @@ fn mapped_memory_is_lent_again_once_a_spell_is_over() {
     use rampion_transport::{Sink, sim::Simulation};
     let (_network, ranks) = Simulation::with_crowding(&[0, 0], None, false);
     let (mut exchange, block) = (Exchange::default(), ranks[0].neighbours().allocate(1 << 20).unwrap());
-    exchange.begin(Peer(1), Kind::Spell.header(Envelope::default(), 2), 0, &[]);
+    exchange.begin(Peer(1), Kind::Spell.about(2), 0, &[]);
     // SAFETY: the block outlives the buffers.
     let lend = |len| exchange.lend(&ranks[0], Peer(1), &unsafe { Buffer::from_bytes(block.start(), len) });
     let lent = [8192, 1 << 20, 8192].map(lend);

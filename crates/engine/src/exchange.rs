@@ -4,15 +4,14 @@
 //! answers and its copies, and does them when the poll is over.
 
 use crate::direct::Copy;
-use crate::envelope::Envelope;
 use crate::frame::Kind;
-use crate::link::{Links, Outgoing, Payload};
+use crate::link::Links;
 use crate::operation::{Fate, Id, Operations, Stage};
 use crate::queue::Queue;
 use crate::receive::{Awaited, Early, Posted};
 use crate::send::Offered;
 use hashbrown::HashMap;
-use rampion_transport::{Cursor, Header, Peer, Transports};
+use rampion_transport::{Peer, Transports};
 use std::collections::VecDeque;
 
 #[derive(Default)]
@@ -53,32 +52,16 @@ impl Exchange {
 
     #[inline(never)]
     fn work(&mut self, transports: &mut Transports) -> bool {
-        let mut moved = self.flush(transports);
+        let mut moved = !self.behind.is_empty() && self.flush(transports);
         while let Some(copy) = self.copies.pop_front() {
             self.copy(transports, copy);
-            self.flush(transports);
+            if !self.behind.is_empty() {
+                self.flush(transports);
+            }
             moved = true;
         }
         transports.flush();
         moved
-    }
-
-    #[inline(always)]
-    pub fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {
-        let backlog = &mut self.links.to(to).backlog;
-        if backlog.is_empty() {
-            self.behind.push(to);
-        }
-        backlog.push_back(outgoing);
-    }
-
-    pub fn enqueue_frame(&mut self, to: Peer, header: Header, payload: Payload) {
-        self.enqueue(to, Outgoing::Frame { header, payload, cursor: Cursor::default() });
-    }
-
-    /// Queues a frame that is only a kind and a token.
-    pub fn answer(&mut self, to: Peer, kind: Kind, token: u32) {
-        self.enqueue_frame(to, kind.header(Envelope::default(), token), Payload::NONE);
     }
 
     #[inline(always)]

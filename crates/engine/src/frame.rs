@@ -5,7 +5,6 @@
 //! longer, streamed          Offer ─▶   ◀─ Stream   Data ─▶
 //! longer, copied directly   Offer ─▶   ◀─ Received
 //! longer, copied by both    Offer ─▶   ◀─ Invite   ◀─ Received   Helped ─▶
-//! longer, written whole     Offer ─▶   ◀─ Invite   Helped ─▶
 //! longer, read remotely     Offer ─▶   (read)   ◀─ Received
 //! ```
 //! A frame's token is the sender's number for the message in question, or in a plain `Message` the sender's stamp.
@@ -65,6 +64,12 @@ impl Kind {
     pub fn header(self, envelope: Envelope, token: u32) -> Header {
         let Words(context, label) = envelope.words();
         Header { context, label, token, kind: self as u8 }
+    }
+
+    /// For a frame that has no envelope.
+    #[inline(always)]
+    pub fn about(self, token: u32) -> Header {
+        self.header(Envelope::default(), token)
     }
 }
 

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 /// A longer message does not stay in its receiver's cache.
 pub const LONGEST_CACHED: usize = 8 << 20;
-/// A line takes longer than this from any other core.
-const OWN_CACHE: Duration = Duration::from_nanos(14);
+/// A line from any other core takes at least this much longer than one from this core's caches.
+const OTHER_CORE: Duration = Duration::from_nanos(14);
 
 /// A watched buffer is given up if it is not among so many loans.
 const PATIENCE: u8 = 128;
@@ -33,11 +33,11 @@ pub struct Freshness {
 }
 
 impl Freshness {
-    /// Notes a loan, before it is read. `probe` times a load from it. May return how many messages had better be streamed.
+    /// Notes a loan, before it is read. `probe` gives the extra time of a load from it. May return how many messages had better be streamed.
     pub fn note(&mut self, place: Place, len: usize, probe: impl FnOnce() -> Option<Duration>) -> Option<u32> {
         // Between cores that share a cache, only short streams gain.
         let limit = match len {
-            ..=EAGER_LIMIT => OWN_CACHE,
+            ..=EAGER_LIMIT => OTHER_CORE,
             _ if len <= LONGEST_CACHED => Distance::FAR,
             _ => return None,
         };

@@ -8,6 +8,7 @@
 //! - A standard send of up to [`EAGER_LIMIT`] bytes needs no matching receive.
 //! - No borrow of the engine is live while a task or a wait's condition runs, so both may call it.
 
+mod backlog;
 mod census;
 mod delivery;
 mod direct;

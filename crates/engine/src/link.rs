@@ -7,6 +7,7 @@ use crate::operation::Id;
 use rampion_transport::{Cursor, Header, Peer};
 use std::collections::VecDeque;
 
+#[derive(Clone, Copy)]
 pub enum Payload {
     /// The first `len` bytes of `words`.
     Control { words: [u64; 5], len: usize },
@@ -24,6 +25,7 @@ impl Payload {
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum Outgoing {
     /// A message whose protocol is chosen when its turn comes, with the credit that there is then.
     Undecided {

@@ -4,7 +4,7 @@ use crate::direct::SHORTEST_LENT;
 use crate::envelope::{Envelope, Mode, Words};
 use crate::exchange::Exchange;
 use crate::frame::{EAGER_LIMIT, Kind, Offer, charge, unasked_limit};
-use crate::link::{Link, METERED, Outgoing, Payload};
+use crate::link::{METERED, Outgoing, Payload};
 use crate::operation::{Id, Stage};
 use rampion_datatype::Buffer;
 use rampion_transport::{Cursor, Handle, Header, Peer, Place, SHORT, Sent, Term, Transports};
@@ -95,7 +95,7 @@ impl Exchange {
     ) -> Option<Id> {
         let (id, header) = (self.operations.add(Stage::Queued(to), data), Kind::Message.header(envelope.into(), stamp));
         self.enqueue(to, Outgoing::Frame { header, payload: Payload::Data(id), cursor });
-        self.try_backlog(transports, to, id, 0)
+        self.try_backlog(transports, to, id)
     }
 
     #[inline(never)]
@@ -118,22 +118,33 @@ impl Exchange {
             return id;
         }
         if data.len() <= EAGER_LIMIT && self.links.to(to).credit < charge(data.len()) {
-            // A rank that only sends has not seen the credit that came back.
+            // A rank that only sends has not seen the credit that came back. Copies can wait: the peer may be idle for
+            // want of this very message.
             transports.poll(self);
-            self.catch_up(transports);
+            self.flush(transports);
         }
         let id = self.operations.add(Stage::Queued(to), data);
-        self.enqueue(to, Outgoing::Undecided { id, envelope, mode });
-        self.try_backlog(transports, to, id, 1)
+        if !self.links.to(to).backlog.is_empty() {
+            self.enqueue(to, Outgoing::Undecided { id, envelope, mode });
+            return self.try_backlog(transports, to, id);
+        }
+        let (header, payload) = self.decide(transports, to, id, envelope, mode);
+        self.post(transports, to, header, payload);
+        self.unless_done(id)
     }
 
     /// Asking a full queue for room at every send would slow down the receiver that is emptying it. So it is asked once
-    /// in a while, starting when the backlog has `phase` entries. Returns nothing if the send `id` is then complete.
+    /// in a while. Returns nothing if the send `id` is then complete.
     #[inline(always)]
-    fn try_backlog(&mut self, transports: &mut Transports, to: Peer, id: Id, phase: usize) -> Option<Id> {
-        if self.links.to(to).backlog.len() % SENDS_PER_RETRY == phase {
+    fn try_backlog(&mut self, transports: &mut Transports, to: Peer, id: Id) -> Option<Id> {
+        if self.links.to(to).backlog.len().is_multiple_of(SENDS_PER_RETRY) {
             self.flush_to(transports, to);
         }
+        self.unless_done(id)
+    }
+
+    #[inline(always)]
+    fn unless_done(&mut self, id: Id) -> Option<Id> {
         if self.operations[id].stage != Stage::Done {
             return Some(id);
         }
@@ -141,55 +152,8 @@ impl Exchange {
         None
     }
 
-    /// Sends what there is room for, and returns whether there was any.
-    pub fn flush(&mut self, transports: &mut Transports) -> bool {
-        (0..self.behind.len()).rev().fold(false, |moved, index| moved | self.flush_to(transports, self.behind[index]))
-    }
-
-    fn flush_to(&mut self, transports: &mut Transports, to: Peer) -> bool {
-        let mut moved = false;
-        while let Some(next) = self.links.to(to).backlog.front_mut() {
-            let (header, payload, cursor) = match next {
-                Outgoing::Frame { header, payload, cursor } => (header, payload, cursor),
-                &mut Outgoing::Undecided { id, envelope, mode } => {
-                    let (header, payload) = self.decide(transports, to, id, envelope, mode);
-                    self.links.to(to).backlog[0] = Outgoing::Frame { header, payload, cursor: Cursor::default() };
-                    continue;
-                }
-            };
-            let before = *cursor;
-            let control;
-            let (data, carried) = match payload {
-                &mut Payload::Data(id) => (&self.operations[id].buffer, Some(id)),
-                Payload::Control { words, len } => {
-                    // SAFETY: `words` holds `len` bytes, and stays in the backlog until the send is over.
-                    control = unsafe { Buffer::from_bytes(words.as_mut_ptr().cast(), *len) };
-                    (&control, None)
-                }
-            };
-            if transports.send(to, header, data, cursor) == Sent::Retry {
-                return moved || *cursor != before;
-            }
-            (self.sent, moved) = (self.sent + 1 + data.len() as u64, true);
-            self.links.to(to).backlog.pop_front();
-            if let Some(id) =
-                carried.filter(|&id| matches!(self.operations[id].stage, Stage::Leaving | Stage::Queued(_)))
-            {
-                self.complete(id);
-            }
-        }
-        self.caught_up_with(to);
-        moved
-    }
-
-    fn caught_up_with(&mut self, peer: Peer) {
-        if let Some(index) = self.behind.iter().rposition(|&behind| behind == peer) {
-            self.behind.swap_remove(index);
-        }
-    }
-
     /// Chooses a message's protocol, and returns its first frame.
-    fn decide(
+    pub fn decide(
         &mut self,
         transports: &mut Transports,
         to: Peer,
@@ -253,7 +217,7 @@ impl Exchange {
     pub fn stream(&mut self, token: u32) {
         if let Some(Offered { id, to, .. }) = self.take_offered(token) {
             self.operations[id].stage = Stage::Leaving;
-            self.enqueue_frame(to, Kind::Data.header(Envelope::default(), token), Payload::Data(id));
+            self.enqueue_frame(to, Kind::Data.about(token), Payload::Data(id));
         }
     }
 
@@ -268,23 +232,6 @@ impl Exchange {
             }
             tokens.into_iter().for_each(|token| self.stream(token));
         }
-    }
-
-    /// Cancels a queued send, unless the transport has been offered it.
-    pub fn unqueue(&mut self, to: Peer, id: Id) {
-        let Link { backlog, credit, .. } = self.links.to(to);
-        let index = backlog.iter().position(|outgoing| outgoing.operation() == Some(id)).expect("the send is queued");
-        if let Outgoing::Frame { .. } = backlog[index] {
-            if index == 0 {
-                return;
-            }
-            *credit += charge(self.operations[id].buffer.len());
-        }
-        backlog.remove(index);
-        if backlog.is_empty() {
-            self.caught_up_with(to);
-        }
-        self.complete_cancelled(id);
     }
 
     /// Asks the receiver to forget a message, if it has not been matched.

@@ -99,14 +99,9 @@ impl Transports {
         self.shm.neighbours()
     }
 
-    /// Whether a neighbour's core shares no cache with this one, as last measured.
-    pub fn is_far(&mut self, neighbour: Neighbour) -> bool {
-        self.shm.is_far(neighbour)
-    }
-
-    /// Whether a frame in pieces has gone to a neighbour since anything came from it.
-    pub fn is_streaming(&self, to: Neighbour) -> bool {
-        self.shm.is_streaming(to)
+    /// Whether a neighbour's core shares no cache with this one, as last measured, now that `bytes` are to cross.
+    pub fn is_far(&mut self, neighbour: Neighbour, bytes: usize) -> bool {
+        self.shm.is_far(neighbour, bytes)
     }
 
     /// Whether a payload of `len` bytes would leave even if this rank's program went off to compute.

@@ -247,7 +247,7 @@ impl Board {
             return false;
         }
         let finished = &self.seat((self.rank + 1) % self.size()).finished.0;
-        self.distance.sample(|| {
+        self.distance.sample(len, || {
             let round = finished.load(Relaxed);
             self.sampled_round.replace(round) != round
         });

@@ -7,7 +7,8 @@ use rampion_datatype::copy_claims_lines;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-const USES_PER_SAMPLE: u8 = 4;
+/// A sample costs about as much as copying a fiftieth of this.
+const BYTES_PER_SAMPLE: usize = 256 << 10;
 
 /// Much can delay a load and nothing can hasten one, so a quick sample outweighs several slow ones.
 const QUICK_WEIGHT: u8 = 4;
@@ -17,15 +18,30 @@ const TOP_SCORE: u8 = 16;
 #[derive(Default)]
 pub struct Distance {
     score: Cell<u8>,
-    uses: Cell<u8>,
+    /// Since the last sample.
+    bytes: Cell<usize>,
 }
 
 /// How long `work` takes, less the reading of the clock.
 #[inline(always)]
-pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let (early, before) = (Instant::now(), Instant::now());
     let (result, after) = (work(), Instant::now());
     (result, (after - before).saturating_sub(before - early))
+}
+
+/// How long it takes to load a line out of `len` readable bytes, which tells whose cache they are in.
+pub unsafe fn time_per_line(start: *const u8, len: usize) -> Duration {
+    const LINES: u32 = 8;
+    let stride = len / (LINES as usize + 1);
+    if stride == 0 {
+        return Duration::ZERO;
+    }
+    // Each address depends on the load before, so that they cannot overlap.
+    let zero = std::hint::black_box(0);
+    // SAFETY: each byte is within the range, and its value goes nowhere.
+    let next = |at: usize, _| at + stride + usize::from(unsafe { start.add(at).read_volatile() } & zero);
+    timed(|| std::hint::black_box((0..LINES).fold(stride, next))).1 / LINES
 }
 
 impl Distance {
@@ -43,13 +59,16 @@ impl Distance {
         self.score.get() >= FAR_SCORE
     }
 
-    /// Now and then times `load`, which reads a counter that the other rank keeps, and says whether it had changed.
-    #[inline]
-    pub fn sample(&self, load: impl FnOnce() -> bool) {
-        self.uses.set(self.uses.get().wrapping_add(1));
-        if !self.uses.get().is_multiple_of(USES_PER_SAMPLE) || copy_claims_lines() {
+    /// Counts traffic, and now and then times `load`, which reads a counter that the other rank keeps, and says whether
+    /// it had changed.
+    #[inline(always)]
+    pub fn sample(&self, bytes: usize, load: impl FnOnce() -> bool) {
+        self.bytes.set(self.bytes.get() + bytes);
+        if self.bytes.get() < BYTES_PER_SAMPLE || copy_claims_lines() {
             return;
         }
+        std::hint::cold_path();
+        self.bytes.set(0);
         if let (true, taken) = timed(load) {
             self.note(taken);
         }

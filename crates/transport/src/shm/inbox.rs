@@ -24,6 +24,9 @@ const BYTES_PER_RELEASE: usize = 4096;
 const BYTES_PER_DRAIN: usize = 256 << 10;
 /// After a longer piece, the next slots are probably still being written.
 const LONGEST_READ_AHEAD: usize = 512;
+/// Reading ahead of a sender takes away the lines that it is about to write. One that keeps ahead of so many slots, each
+/// a cache miss, is well ahead.
+const SLOTS_BEFORE_READING_AHEAD: u64 = 3;
 const POLLS_PER_REVIEW: u32 = 1024;
 /// The longest frame whose lines are polled along with its slot.
 const LONGEST_EXPECTED: usize = 8192;
@@ -52,7 +55,7 @@ impl Inlet {
     /// Delivers a ring's worth at most.
     #[inline(never)]
     fn drain(&mut self, sink: &mut impl Sink) -> Appetite {
-        let (ring, end, mut appetite) = (&self.lane.ring, self.consumer.consumed() + SLOTS, Appetite::More);
+        let (ring, start, mut appetite) = (&self.lane.ring, self.consumer.consumed(), Appetite::More);
         let (mut allowance, mut is_new) = (BYTES_PER_DRAIN, true);
         while let Some((first_word, body)) = self.consumer.peek(ring) {
             let bytes;
@@ -61,10 +64,10 @@ impl Inlet {
                 _ => self.deliver_any(first_word, body, sink),
             };
             self.consumer.pop(first_word);
-            if appetite == Appetite::Enough || self.consumer.consumed() >= end {
+            if appetite == Appetite::Enough || self.consumer.consumed() >= start + SLOTS {
                 break;
             }
-            if bytes <= LONGEST_READ_AHEAD {
+            if bytes <= LONGEST_READ_AHEAD && self.consumer.consumed() >= start + SLOTS_BEFORE_READING_AHEAD {
                 self.consumer.read_ahead(ring, std::mem::take(&mut is_new));
             }
             if bytes >= BYTES_PER_RELEASE {

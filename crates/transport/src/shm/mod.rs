@@ -67,11 +67,8 @@ impl Shm {
         self.outbox.has_room(to.0, len)
     }
 
-    pub(crate) fn is_streaming(&self, to: Neighbour) -> bool {
-        self.outbox.is_streaming(to.0)
-    }
-
-    pub(crate) fn is_far(&mut self, other: Neighbour) -> bool {
+    pub(crate) fn is_far(&mut self, other: Neighbour, bytes: usize) -> bool {
+        self.outbox.note_traffic(other.0, bytes);
         self.outbox.is_far(other.0)
     }
 

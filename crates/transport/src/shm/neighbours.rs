@@ -1,6 +1,6 @@
 //! What ranks on one host can do to each other besides sending: share memory, copy directly, and wake.
 
-use super::distance::timed;
+use super::distance::time_per_line;
 use super::heap::{Block, Contents, Heaps};
 use super::segment::Segment;
 use crate::bell::{Bell, News};
@@ -168,15 +168,14 @@ impl Neighbours {
         self.heaps.map(owner.0, place.0 & !Place::IN_HEAP, len)
     }
 
-    /// How long it takes to load a line out of the `len` bytes at a mapped place, which tells whose cache they are in.
-    pub fn time_per_line(&self, owner: Neighbour, place: Place, len: usize) -> Option<Duration> {
-        const LINES: u32 = 8;
-        let (start, stride) = (self.map(owner, place, len).ok()?, len / (LINES as usize + 1));
-        // Each address depends on the load before, so that they cannot overlap.
-        let zero = std::hint::black_box(0);
-        // SAFETY: each byte is within the mapping, and its value goes nowhere.
-        let next = |at: usize, _| at + stride + usize::from(unsafe { start.add(at).read_volatile() } & zero);
-        (stride > 0).then(|| timed(|| std::hint::black_box((0..LINES).fold(stride, next))).1 / LINES)
+    /// How much longer a load takes from `len` bytes at a mapped place than from the buffer that they are to be copied
+    /// to. If they were copied there before, both have aged alike, so more time means that another core has written them.
+    pub fn extra_time_per_line(&self, owner: Neighbour, place: Place, target: &Buffer, len: usize) -> Option<Duration> {
+        assert!(len <= target.len());
+        // SAFETY: the mapping and the target both hold `len` bytes.
+        let [source, target] = [Some(self.map(owner, place, len).ok()?), target.contiguous()]
+            .map(|start| start.map_or(Duration::ZERO, |start| unsafe { time_per_line(start, len) }));
+        Some(source.saturating_sub(target))
     }
 
     /// Whether the kernel will copy to and from `owner`'s private memory. False until it has started.

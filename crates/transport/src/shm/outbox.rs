@@ -23,7 +23,7 @@ const CHUNK_BYTES: usize = 32 << 10;
 const PREFETCHED_BYTES: usize = 512;
 /// Beyond the reach of the receiver's own prefetcher, which would take them back.
 const PREFETCH_AHEAD: usize = 4096;
-/// A shuttle fills so quickly that a shorter piece would not start its receiver sooner.
+/// A copy that claims lines fills a shuttle so quickly that a shorter piece would not start its receiver sooner.
 const SHUTTLED_PIECE: usize = 16 << 10;
 const CHUNKS_PER_LANE: usize = 8;
 /// A freed chunk rests behind this much, by when it has left its reader's cache and is cheaper to write.
@@ -145,6 +145,7 @@ impl Outbox {
             #[inline(always)]
             |body| slot::write_inline(body, Some(header), payload, 0, payload.len()),
         );
+        outlet.producer.regain_lead(&outlet.lane.ring);
         Sent::Done
     }
 
@@ -181,6 +182,7 @@ impl Outbox {
                 },
             );
             at.0 = 1 + sent + len;
+            self.note_traffic(to, len);
         }
         Sent::Done
     }
@@ -189,10 +191,10 @@ impl Outbox {
     #[inline(always)]
     fn pack_in_shuttle(&mut self, to: usize, payload: &Buffer, sent: usize, is_streaming: bool) -> Pooled {
         let least = match payload.contiguous() {
-            None => 0,
             // The receiver has earlier frames to get on with.
             Some(_) if is_streaming => payload.len(),
-            Some(_) => SHUTTLED_PIECE,
+            Some(_) if copy_claims_lines() => SHUTTLED_PIECE,
+            _ => 0,
         };
         let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
         let aboard = &mut self.outlets[to].aboard;
@@ -246,7 +248,6 @@ impl Outbox {
         // Asking what has been consumed is a cache miss, but ranks that take turns on a core gain more by early reuse.
         let (held, size) = (self.outlets[to].chunks.len(), self.chunk_bytes);
         if self.crowded || held == CHUNKS_PER_LANE || (frame_length <= size && held * size >= SHORT_LANE_BYTES) {
-            self.is_far(to);
             self.reclaim(to);
         }
         let resting = if self.crowded || copy_claims_lines() { 0 } else { RESTING_BYTES / size };
@@ -279,10 +280,6 @@ impl Outbox {
         self.outlets[from].is_streaming = false;
     }
 
-    pub fn is_streaming(&self, to: usize) -> bool {
-        self.outlets[to].is_streaming
-    }
-
     /// A frame has come that the program is likely to answer. The lines for the answer can be on their way meanwhile.
     #[inline(always)]
     pub fn expect_answer(&mut self, to: usize) {
@@ -292,12 +289,17 @@ impl Outbox {
         outlet.producer.set_answering(!self.crowded);
     }
 
-    pub fn is_far(&mut self, to: usize) -> bool {
+    /// Now and then this measures the distance.
+    #[inline(always)]
+    pub fn note_traffic(&mut self, to: usize, bytes: usize) {
         let Outlet { lane, producer, distance, .. } = &mut self.outlets[to];
         if !self.crowded {
-            distance.sample(|| producer.look_again(&lane.ring));
+            distance.sample(bytes, || producer.look_again(&lane.ring));
         }
-        distance.is_far()
+    }
+
+    pub fn is_far(&self, to: usize) -> bool {
+        self.outlets[to].distance.is_far()
     }
 
     fn reclaim(&mut self, to: usize) {

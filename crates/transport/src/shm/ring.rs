@@ -46,6 +46,11 @@ impl Ring {
     fn slot(&self, position: u64) -> &Slot {
         &self.slots[spread(position, SLOTS)]
     }
+
+    #[inline(always)]
+    fn line(&self, position: u64) -> *const u8 {
+        std::ptr::from_ref(self.slot(position)).cast()
+    }
 }
 
 #[inline(always)]
@@ -95,7 +100,7 @@ impl Producer {
             // SAFETY: the consumer has released the slot, and takes it again only once the first word is stored.
             let first_word = write(unsafe { &mut *slot.body.get() });
             slot.first.store(first_word | announcement | u64::from(lap(position)), Release);
-            prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_AHEAD)).cast());
+            prefetch_for_write(ring.line(position + PREFETCH_AHEAD));
         }
         if self.has_answered && self.produced - self.consumed > SLOTS / 2 {
             self.look_again(ring);
@@ -110,7 +115,16 @@ impl Producer {
     /// Starts to take over the line of the next slot.
     #[inline(always)]
     pub fn prefetch(&self, ring: &Ring) {
-        prefetch_for_write(std::ptr::from_ref(ring.slot(position(self.produced, self.spares, 0))).cast());
+        prefetch_for_write(ring.line(position(self.produced, self.spares, 0)));
+    }
+
+    /// A consumer that catches up with a stream reads ahead, and so takes the lines of the next slots. Left to the
+    /// stores, those would come back one by one, and the consumer would catch up again.
+    #[inline(always)]
+    pub fn regain_lead(&self, ring: &Ring) {
+        if !self.has_answered {
+            (1..READ_AHEAD).for_each(|ahead| prefetch_for_write(ring.line(self.produced + ahead)));
+        }
     }
 
     pub fn produced(&self) -> u64 {
@@ -165,13 +179,13 @@ impl Consumer {
     /// Starts to fetch the slot after this one.
     #[inline(always)]
     pub fn prefetch_next(&self, ring: &Ring) {
-        prefetch(std::ptr::from_ref(ring.slot(self.consumed + self.spares + 1)).cast());
+        prefetch(ring.line(self.consumed + self.spares + 1));
     }
 
     /// Starts to fetch the next few slots, or unless the reading `is_new`, only the last of them.
     #[inline(always)]
     pub fn read_ahead(&self, ring: &Ring, is_new: bool) {
-        let fetch = |ahead: u64| prefetch(std::ptr::from_ref(ring.slot(self.consumed + ahead)).cast());
+        let fetch = |ahead: u64| prefetch(ring.line(self.consumed + ahead));
         if self.spares > 0 {
             return;
         }
