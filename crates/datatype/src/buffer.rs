@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use rampion_base::{Result, Unspilled, error};
+use rampion_base::{Result, Unspilled, error, pieces};
 
 use crate::copy::copy_piece;
 use crate::layout::Piece;
@@ -149,10 +149,9 @@ impl Buffer {
                 Some(start) => bytes::stream(start.wrapping_add(offset), to, len),
                 None => {
                     let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
-                    for done in (0..len).step_by(STAGE) {
-                        let part = STAGE.min(len - done);
-                        self.pack(offset + done, stage.as_mut_ptr().cast(), part);
-                        bytes::stream(stage.as_ptr().cast(), to.add(done), part);
+                    for part in pieces(len, STAGE) {
+                        self.pack(offset + part.start, stage.as_mut_ptr().cast(), part.len());
+                        bytes::stream(stage.as_ptr().cast(), to.add(part.start), part.len());
                     }
                 }
             }
@@ -210,10 +209,9 @@ impl Buffer {
                 return self.unpack(offset, from.wrapping_add(source_offset), len);
             }
             let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
-            for done in (0..len).step_by(STAGE) {
-                let part = STAGE.min(len - done);
-                source.pack(source_offset + done, stage.as_mut_ptr().cast(), part);
-                self.unpack(offset + done, stage.as_ptr().cast(), part);
+            for part in pieces(len, STAGE) {
+                source.pack(source_offset + part.start, stage.as_mut_ptr().cast(), part.len());
+                self.unpack(offset + part.start, stage.as_ptr().cast(), part.len());
             }
         }
     }

@@ -36,10 +36,6 @@ trait Displacement: Copy + Ord {
     fn reach(self, extent: isize) -> i128;
     fn argument(self) -> Argument;
     fn record(all: &[Self], recipe: &mut Recipe);
-
-    fn bytes(self, old: &Datatype) -> Result<isize> {
-        fit(self.reach(old.extent()))
-    }
 }
 
 impl Displacement for i64 {
@@ -194,7 +190,7 @@ impl Datatype {
     ) -> Result<Self> {
         let rows = checked_count("count", count)?;
         let block = old.shape().block(0, checked_length("blocklength", blocklength)?)?;
-        let shape = block.repeat(0, rows, if rows > 1 { stride.bytes(old)? } else { 0 })?.padded()?;
+        let shape = block.repeat(0, rows, if rows > 1 { fit(stride.reach(old.extent()))? } else { 0 })?.padded()?;
         Self::copies(old, shape, combiner, [Count(count), Count(blocklength), stride.argument()])
     }
 

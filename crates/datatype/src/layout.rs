@@ -86,12 +86,11 @@ impl Piece {
             self
         } else if self.is_run() && stride == self.row as isize {
             Self::run(self.offset, self.row * count)
-        } else if self.count == 1 {
-            Self { count, stride, ..self }
-        } else if self.continues_at(stride) {
-            Self { count: self.count * count, ..self }
         } else {
-            Self { count, stride, ..Self::nest(List::new(vec![self])) }
+            match self.repeatable(stride) {
+                one @ Self { count: 1, .. } => Self { count, stride, ..one },
+                rows => Self { count: rows.count * count, ..rows },
+            }
         }
     }
 
@@ -117,13 +116,10 @@ impl Piece {
     }
 
     /// The same bytes, in a form that needs no new list each time that it is repeated at this stride.
-    pub fn repeatable(self, stride: isize) -> Self {
-        if self.count == 1 || self.continues_at(stride) { self } else { Self::nest(List::new(vec![self])) }
-    }
-
     #[inline]
-    fn continues_at(&self, stride: isize) -> bool {
-        self.stride.checked_mul(self.count as isize) == Some(stride)
+    pub fn repeatable(self, stride: isize) -> Self {
+        let continues = self.count == 1 || self.stride.checked_mul(self.count as isize) == Some(stride);
+        if continues { self } else { Self::nest(List::new(vec![self])) }
     }
 
     /// A copy at each offset. Runs that follow no pattern keep one length even where they touch, which copies faster.

@@ -3,6 +3,7 @@
 use crate::storage::{Outcome, Storage};
 use crate::view::len_below;
 use crate::{Access, Direction};
+use rampion_base::pieces;
 use rampion_datatype::Buffer;
 use rustix::io::Errno;
 use std::ops::Range;
@@ -30,12 +31,12 @@ pub fn access(storage: &Storage, Access { direction, places, memory }: &Access) 
         }
         let mut stage = Vec::new();
         let stage = make_room(&mut stage, STAGE.min(memory.len()))?;
-        for start in (0..memory.len()).step_by(STAGE) {
-            let len = STAGE.min(memory.len() - start);
+        for part in pieces(memory.len(), STAGE) {
+            let (start, len) = (part.start, part.len());
             if *direction == Direction::Write {
                 memory.pack(start, stage, len);
             }
-            let moved = transfer(storage, *direction, &places.slice(start..start + len), stage)?;
+            let moved = transfer(storage, *direction, &places.slice(part), stage)?;
             if *direction == Direction::Read {
                 memory.unpack(start, stage, moved);
             }

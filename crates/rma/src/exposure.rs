@@ -3,7 +3,7 @@
 use crate::control::{Control, LockKind};
 use crate::order::{Cargo, Channel, LONGEST_KEY, Order, Verb};
 use crate::regions::{self, Regions};
-use crate::spot::{self, Spot, WIDEST, pieces, show};
+use crate::spot::{self, Spot, WIDEST, show, stages};
 use crate::window::{Flavor, span_within};
 use hashbrown::HashMap;
 use rampion_base::{Error, Recycled, Result, ensure, error};
@@ -261,7 +261,7 @@ impl Exposure {
         match data {
             Cargo::Here(bytes) => apply(0, Ok(bytes), true),
             Cargo::Follows(len) => {
-                for piece in pieces(0..len, usize::from(unit).max(1)) {
+                for piece in stages(len, usize::from(unit).max(1)) {
                     let bytes = self.receive_bytes(origin, piece.len()).await;
                     apply(piece.start, bytes.as_deref().map_err(Error::clone), piece.end == len);
                 }

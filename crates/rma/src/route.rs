@@ -7,9 +7,9 @@ use crate::link::{Link, cargo};
 use crate::order::{Cargo, Order, SHORT, Verb};
 use crate::regions;
 use crate::server::Duty;
-use crate::spot::{Spot, WIDEST, cut, pieces, show};
+use crate::spot::{Spot, WIDEST, show, stages};
 use crate::window::{Epoch, Flavor, Window, span_within};
-use rampion_base::{Recycled, Result, ensure, error};
+use rampion_base::{Recycled, Result, ensure, error, pieces};
 use rampion_datatype::{Buffer, Datatype, Operator, Reducer};
 use rampion_engine::{Direction, Neighbour, Place};
 use std::ops::Range;
@@ -173,7 +173,7 @@ impl Window {
         if base.is_some() || len <= hatch::LONGEST || spot.data.runs(0, len).nth(len / SHORT_RUN).is_none() {
             return carry_out(action, &spot, len);
         }
-        cut(0..len, hatch::LONGEST - hatch::LONGEST % action.unit()).try_for_each(|part| {
+        pieces(len, hatch::LONGEST - hatch::LONGEST % action.unit()).try_for_each(|part| {
             let spot = Spot { data: spot.data.slice(part.clone()), ..spot };
             action.with_part(part.clone(), |action| carry_out(action, &spot, part.len()))
         })
@@ -293,7 +293,7 @@ impl Window {
             (Cargo::Follows(len), Action::Accumulate { reducer, .. }) => {
                 // SAFETY: the data is contiguous at `start`, and the link keeps `packed` until it has been sent.
                 let part = |piece: Range<_>| unsafe { Buffer::from_bytes(start.add(piece.start), piece.len()) };
-                link.send_cargo(pieces(0..len, reducer.unit()).map(part), packed);
+                link.send_cargo(stages(len, reducer.unit()).map(part), packed);
             }
             (Cargo::Follows(_), _) => link.send_cargo([given.clone()], Recycled::default()),
         }

@@ -1,7 +1,7 @@
 //! What an operation does to its target's data, wherever it is carried out.
 
 use crate::control::Control;
-use rampion_base::{Recycled, Result};
+use rampion_base::{Recycled, Result, pieces};
 use rampion_datatype::{Buffer, Datatype, Operator, Predefined, Reducer};
 use rampion_engine::{Direction, Neighbour, Neighbours};
 use std::ops::Range;
@@ -26,14 +26,9 @@ pub fn reducer(operator: Operator, datatype: &Datatype) -> Result<Reducer> {
     Reducer::predefined(operator, element)
 }
 
-/// Cuts a range between elements.
-pub fn pieces(range: Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>> {
-    cut(range, PIECE.next_multiple_of(unit))
-}
-
-pub fn cut(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = range.end;
-    range.step_by(step).map(move |start| start..end.min(start + step))
+/// Cuts `len` bytes between elements.
+pub fn stages(len: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    pieces(len, PIECE.next_multiple_of(unit))
 }
 
 /// # Safety
@@ -115,7 +110,7 @@ impl Spot<'_> {
                 (_, None, Direction::Write) => self.data.copy_range(0, local, 0, len),
                 (_, Some(_), _) => {
                     let mut stage = Vec::<u8>::with_capacity(len.min(PIECE));
-                    for piece in pieces(0..len, 1) {
+                    for piece in stages(len, 1) {
                         if direction == Direction::Write {
                             local.pack(piece.start, stage.as_mut_ptr(), piece.len());
                         }
@@ -153,7 +148,7 @@ impl Spot<'_> {
         let (mut old, mut incoming) = (Vec::<u8>::with_capacity(room), Vec::<u8>::with_capacity(room));
         let (old, incoming) = (old.as_mut_ptr(), incoming.as_mut_ptr());
         let replaces = reducer.operator() == Some(Operator::Replace);
-        for piece in pieces(0..len, unit) {
+        for piece in stages(len, unit) {
             let (start, changed) = (range.start + piece.start, piece.end.min(origin.len()).saturating_sub(piece.start));
             // SAFETY: each stage holds a piece, and is filled before it is read.
             unsafe {

@@ -98,7 +98,7 @@ pub struct Window {
     pub(crate) fences: Cell<u64>,
     /// How many more calls may return without making progress.
     pub(crate) calls_left: Cell<u32>,
-    /// How many more operations go to the kernel without being offered to their target.
+    /// How many more runs go to the kernel without being offered to their target.
     pub(crate) shyness: Cell<u32>,
     /// Whether the program may have pointers to other ranks' memory.
     pub(crate) is_shared: Cell<bool>,

@@ -3,16 +3,9 @@
 use super::board::{Board, ROUND_BYTES, Round};
 use super::signature::{Collective, Signature};
 use crate::blocks::Blocks;
-use rampion_base::Result;
+use rampion_base::{Result, pieces};
 use rampion_datatype::Buffer;
 use std::ops::Range;
-
-/// Cuts `len` bytes into pieces of `most`.
-#[inline(always)]
-pub fn pieces(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-    let piece = move |start: usize| (start < len).then(|| start..len.min(start + most));
-    std::iter::successors(piece(0), move |previous| piece(previous.end))
-}
 
 /// Part of a rank's block for itself.
 #[inline(always)]

@@ -1,12 +1,11 @@
 //! The barrier and the reductions. Operands are combined straight out of other ranks' stages.
 
 use super::board::{Board, ROUND_BYTES, Round};
-use super::copy::pieces;
 use super::shape::Term;
 use super::signature::{Collective, Signature};
 use crate::memory::{Scratch, Span, Staged, even_cuts};
 use crate::reduce_scatter::Reduction;
-use rampion_base::Result;
+use rampion_base::{Result, pieces};
 use rampion_datatype::Reducer;
 use smallvec::SmallVec;
 use std::future::poll_fn;

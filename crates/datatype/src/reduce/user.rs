@@ -1,5 +1,6 @@
 //! Calling a program's own operation, which expects aligned elements in their datatype's layout.
 
+use rampion_base::pieces;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
@@ -29,8 +30,8 @@ impl User {
         let alignment = datatype.alignment().max(1 << size.trailing_zeros().min(4));
         if datatype.is_dense() && left != out && (left.addr() | out.addr()).is_multiple_of(alignment) {
             let batch = size * (i32::MAX as usize).min(bytes / size);
-            for done in (0..bytes).step_by(batch) {
-                let len = batch.min(bytes - done);
+            for part in pieces(bytes, batch) {
+                let (done, len) = (part.start, part.len());
                 // SAFETY: the batch lies within `bytes`.
                 unsafe { bring(right.add(done), out.add(done), len) };
                 (self.function)(left.wrapping_add(done), out.wrapping_add(done), len / size);
@@ -40,8 +41,8 @@ impl User {
         // Even a commutative function gets its operands in order, so that every rank computes the same bits.
         let count = (BATCH / size.max(datatype.extent().unsigned_abs())).clamp(1, bytes / size);
         let (input, inout) = (Scratch::new(datatype, count), Scratch::new(datatype, count));
-        for done in (0..bytes).step_by(count * size) {
-            let len = (count * size).min(bytes - done);
+        for part in pieces(bytes, count * size) {
+            let (done, len) = (part.start, part.len());
             // SAFETY: the batch lies within `bytes`, and each scratch buffer holds at least a batch.
             unsafe {
                 input.buffer.unpack(0, left.add(done), len);

@@ -154,15 +154,18 @@ impl Comm {
     }
 
     pub fn remote_group(&self) -> Result<Group> {
-        ensure!(self.is_inter(), Comm, "{self} is not an intercommunicator, which this call needs");
-        Ok(Group::new(self.addressees().clone(), None).of_session(self.session.borrow().clone()))
+        self.remote().ok_or_else(|| error!(Comm, "{self} is not an intercommunicator, which this call needs"))
+    }
+
+    fn remote(&self) -> Option<Group> {
+        self.is_inter().then(|| Group::new(self.addressees().clone(), None).of_session(self.session.borrow().clone()))
     }
 
     pub fn compare(&self, other: &Self) -> Likeness {
         if std::ptr::eq(self, other) {
             return Likeness::Identical;
         }
-        let remote = match [self, other].map(|comm| comm.is_inter().then(|| comm.remote_group().ok()).flatten()) {
+        let remote = match [self, other].map(Self::remote) {
             [Some(ours), Some(theirs)] => ours.compare(&theirs),
             [None, None] => Likeness::Identical,
             _ => Likeness::Unequal,
