@@ -60,21 +60,22 @@ unsafe fn copy_apart(from: *const u8, to: *mut u8, len: usize) {
         if len >= 512 && copy_claims_lines() {
             std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
                 options(nostack, preserves_flags));
-        } else if len <= 256 << 10 && is_x86_feature_detected!("avx2") {
-            copy_lines(from, to, len);
-        } else {
+        } else if len > 256 << 10 || !is_x86_feature_detected!("avx2") {
             ptr::copy_nonoverlapping(from, to, len);
+        } else if len < 16 << 10 {
+            copy_lines::<1>(from, to, len);
+        } else {
+            copy_lines::<4>(from, to, len);
         }
     }
 }
 
-/// Goes through the lines in order. An older string instruction is a tenth slower when another core owns them. A long
-/// copy goes as several strands at once: the processor prefetches for each, so more lines are on their way.
+/// Goes through the lines in order. An older string instruction is a tenth slower when another core owns them. The
+/// processor prefetches for each strand of the copy, so with several more lines are on their way at once.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
+unsafe fn copy_lines<const STRANDS: usize>(from: *const u8, to: *mut u8, len: usize) {
     use std::arch::x86_64::{_mm256_loadu_si256 as load, _mm256_storeu_si256 as store};
-    const STRANDS: usize = 4;
     // SAFETY: the ranges are apart and at least a line long, and no offset is past `len - 64`.
     let line = |offset: usize| unsafe {
         let halves = (load(from.add(offset).cast()), load(from.add(offset + 32).cast()));
@@ -85,9 +86,9 @@ unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
     };
     line(0);
     let mut offset = 64 - to.addr() % 64;
-    if len >= STRANDS * 2048 {
+    if STRANDS > 1 {
         // Strands that were whole pages apart would compete for the same sets of the cache.
-        let strand = (len / STRANDS - 192) & !63;
+        let strand = (len / STRANDS).saturating_sub(192) & !63;
         (offset..offset + strand).step_by(64).for_each(|at| (0..STRANDS).for_each(|index| line(at + index * strand)));
         offset += STRANDS * strand;
     }
@@ -150,18 +151,17 @@ mod tests {
         }
     }
 
+    /// On a newer processor `copy` never comes this way.
+    #[cfg(target_arch = "x86_64")]
     #[test]
-    fn long_copies_write_every_byte_and_no_other() {
+    fn strands_cover_every_byte_and_no_other() {
         let from: Vec<u8> = (0..70_000).map(|index| (index % 251) as u8).collect();
-        for (len, at) in (8100..8500).chain([16384, 65537]).flat_map(|len| [0, 1, 16, 63].map(|at| (len, at))) {
+        let lengths = (64..1400).chain([16384, 65537]).filter(|_| is_x86_feature_detected!("avx2"));
+        for (len, at) in lengths.flat_map(|len| [0, 1, 16, 63].map(|at| (len, at))) {
             let (mut got, mut expected) = (vec![255; len + 128], vec![255; len + 128]);
             expected[at..at + len].copy_from_slice(&from[..len]);
-            let copy: unsafe fn(_, _, _) = std::cfg_select! {
-                target_arch = "x86_64" => if is_x86_feature_detected!("avx2") { super::copy_lines } else { super::copy },
-                _ => super::copy,
-            };
             // SAFETY: both ranges are inside their vectors, and the processor has the instructions.
-            unsafe { copy(from.as_ptr(), got.as_mut_ptr().add(at), len) };
+            unsafe { super::copy_lines::<4>(from.as_ptr(), got.as_mut_ptr().add(at), len) };
             assert!(got == expected, "{len} bytes at {at}");
         }
     }

@@ -23,8 +23,8 @@ const CHUNK_BYTES: usize = 32 << 10;
 const PREFETCHED_BYTES: usize = 512;
 /// Beyond the reach of the receiver's own prefetcher, which would take them back.
 const PREFETCH_AHEAD: usize = 4096;
-/// A copy that claims lines fills a shuttle so quickly that a shorter piece would not start its receiver sooner.
-const SHUTTLED_PIECE: usize = 16 << 10;
+/// A shuttle fills so quickly that a shorter piece would not start its receiver sooner. Claimed lines fill twice as fast.
+const SHUTTLED_PIECE: usize = 8 << 10;
 const CHUNKS_PER_LANE: usize = 8;
 /// A freed chunk rests behind this much, by when it has left its reader's cache and is cheaper to write.
 const RESTING_BYTES: usize = 768 << 10;
@@ -191,10 +191,11 @@ impl Outbox {
     #[inline(always)]
     fn pack_in_shuttle(&mut self, to: usize, payload: &Buffer, sent: usize, is_streaming: bool) -> Pooled {
         let least = match payload.contiguous() {
+            None => 0,
             // The receiver has earlier frames to get on with.
             Some(_) if is_streaming => payload.len(),
-            Some(_) if copy_claims_lines() => SHUTTLED_PIECE,
-            _ => 0,
+            Some(_) if copy_claims_lines() => 2 * SHUTTLED_PIECE,
+            Some(_) => SHUTTLED_PIECE,
         };
         let (frame_length, stride) = (payload.len(), self.piece_length(to, payload).max(least));
         let aboard = &mut self.outlets[to].aboard;
