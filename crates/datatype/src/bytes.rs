@@ -52,15 +52,23 @@ pub fn copy_claims_lines() -> bool {
     }
 }
 
+/// Whether the address `to` lies just past the place that `from` has in its page. The string instruction, which the
+/// kernel and the C library copy with, then takes up to seventeen times as long on AMD's processors.
+#[inline(always)]
+pub fn is_just_past(to: usize, from: usize) -> bool {
+    (1..64).contains(&(to.wrapping_sub(from) % 4096))
+}
+
 #[cfg(target_arch = "x86_64")]
 #[inline(never)]
 unsafe fn copy_apart(from: *const u8, to: *mut u8, len: usize) {
+    let suits_strings = !is_just_past(to.addr(), from.addr());
     // SAFETY: the caller vouches for two ranges that are apart and at least a line long.
     unsafe {
-        if len >= 512 && copy_claims_lines() {
+        if len >= 512 && suits_strings && copy_claims_lines() {
             std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
                 options(nostack, preserves_flags));
-        } else if len > 256 << 10 || !is_x86_feature_detected!("avx2") {
+        } else if (len > 256 << 10 && suits_strings) || !is_x86_feature_detected!("avx2") {
             ptr::copy_nonoverlapping(from, to, len);
         } else if len < 16 << 10 {
             copy_lines::<1>(from, to, len);
@@ -151,7 +159,7 @@ mod tests {
         }
     }
 
-    /// On a newer processor `copy` never comes this way.
+    /// On a newer processor `copy` seldom comes this way.
     #[cfg(target_arch = "x86_64")]
     #[test]
     fn strands_cover_every_byte_and_no_other() {

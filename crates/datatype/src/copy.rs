@@ -18,6 +18,8 @@ const MOVES: usize = 4;
 const WIDEST: usize = 32;
 /// Longer runs go to `memcpy`.
 const SHORT: usize = MOVES * WIDEST;
+/// From this length `memcpy` takes the string instruction, wherever the run lies in its page.
+const LONG: usize = 2048;
 /// Packed bytes that one pass leaves in the first-level cache for the next.
 const TILE: usize = 2048;
 
@@ -368,5 +370,5 @@ unsafe fn copy_ends<const PACK: bool, const WIDTH: usize>(memory: *mut u8, packe
 unsafe fn copy_bytes<const PACK: bool>(memory: *mut u8, packed: *mut u8, len: usize) {
     let (from, to) = if PACK { (memory, packed) } else { (packed, memory) };
     // SAFETY: the caller vouches for `len` bytes on each side. They overlap only in an erroneous program.
-    unsafe { ptr::copy(from, to, len) };
+    unsafe { if len < LONG { ptr::copy(from, to, len) } else { crate::bytes::copy(from, to, len) } };
 }

@@ -33,7 +33,7 @@ mod wire;
 
 pub use array::{Distribution, Order};
 pub use buffer::Buffer;
-pub use bytes::{copy_bytes, copy_claims_lines};
+pub use bytes::{copy_bytes, copy_claims_lines, is_just_past};
 pub use contents::{Codes, Combiner, Contents, Envelope};
 pub use datatype::{Datatype, MAX_DEPTH};
 pub use fortran::TypeClass;

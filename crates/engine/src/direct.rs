@@ -10,7 +10,7 @@ use crate::freshness::LONGEST_CACHED;
 use crate::link::Payload;
 use crate::operation::Stage;
 use crate::receive::Awaited;
-use rampion_datatype::{Buffer, copy_claims_lines};
+use rampion_datatype::Buffer;
 use rampion_transport::{Direction, Neighbour, Neighbours, Peer, Place, Term, Transports};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -77,15 +77,9 @@ impl Exchange {
             if let Some(spell) = self.links.to(from).freshness.note(offer.place, len, probe) {
                 self.answer(from, Kind::Spell, spell);
             }
-        } else if has_two_cores {
-            // Two copies on two cores beat the kernel, which must pin each page, unless they cross a long way slowly.
-            // Then the two can share the kernel's one copy, if they have time for that.
-            let is_mutual = !self.offered.is_empty();
-            if (is_mutual || copy_claims_lines() || !transports.is_far(sender, len))
-                && turns_attentive(&neighbours, sender)
-            {
-                return self.answer(from, Kind::Stream, token);
-            }
+        } else if has_two_cores && turns_attentive(&neighbours, sender) {
+            // Two copies on two cores beat the kernel, which must pin each page.
+            return self.answer(from, Kind::Stream, token);
         }
         let read = |offset: usize, len: usize| {
             // SAFETY: a read, of another process's memory or of ours that is still lent.

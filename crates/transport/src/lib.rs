@@ -99,11 +99,6 @@ impl Transports {
         self.shm.neighbours()
     }
 
-    /// Whether a neighbour's core shares no cache with this one, as last measured, now that `bytes` are to cross.
-    pub fn is_far(&mut self, neighbour: Neighbour, bytes: usize) -> bool {
-        self.shm.is_far(neighbour, bytes)
-    }
-
     /// Whether a payload of `len` bytes would leave even if this rank's program went off to compute.
     pub fn sends_unattended(&mut self, to: Peer, len: usize) -> bool {
         self.neighbours().find(to).is_none_or(|neighbour| self.shm.has_room(neighbour, len))

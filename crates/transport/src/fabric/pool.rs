@@ -1,10 +1,13 @@
-//! Page-aligned buffers for packets.
+//! Buffers for packets.
 
 use super::device::{Descriptor, Device};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use std::ptr::{null_mut, slice_from_raw_parts_mut};
 
 const SLOTS_PER_CHUNK: usize = 32;
+/// No slot of whole kilobytes starts a page, since behind a library's header the kernel would copy it to
+/// [just past](rampion_datatype::is_just_past) that place.
+const FIRST_SLOT: usize = 512;
 
 /// Equal buffers in a mapping of their own, so that pinning it pins none of the program's memory.
 pub struct Chunk {
@@ -15,12 +18,11 @@ pub struct Chunk {
 impl Chunk {
     pub fn new(slots: usize, slot_bytes: usize) -> Result<Self, String> {
         let stride = slot_bytes.next_multiple_of(64);
+        let len = FIRST_SLOT + slots * stride;
         // SAFETY: a new mapping, wherever the kernel likes.
-        let start = unsafe {
-            mmap_anonymous(null_mut(), slots * stride, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
-        };
+        let start = unsafe { mmap_anonymous(null_mut(), len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE) };
         let start = start.map_err(|cause| format!("cannot allocate packet buffers: {cause}"))?;
-        Ok(Self { memory: slice_from_raw_parts_mut(start.cast(), slots * stride), stride })
+        Ok(Self { memory: slice_from_raw_parts_mut(start.cast(), len), stride })
     }
 
     pub fn memory(&self) -> *mut [u8] {
@@ -28,11 +30,11 @@ impl Chunk {
     }
 
     pub fn slot(&self, index: usize) -> *mut u8 {
-        self.memory.cast::<u8>().wrapping_add(index * self.stride)
+        self.memory.cast::<u8>().wrapping_add(FIRST_SLOT + index * self.stride)
     }
 
     pub fn index_of(&self, slot: *const u8) -> Option<usize> {
-        slot.addr().checked_sub(self.memory.addr()).map(|offset| offset / self.stride)
+        slot.addr().checked_sub(self.slot(0).addr()).map(|offset| offset / self.stride)
     }
 }
 

@@ -67,11 +67,6 @@ impl Shm {
         self.outbox.has_room(to.0, len)
     }
 
-    pub(crate) fn is_far(&mut self, other: Neighbour, bytes: usize) -> bool {
-        self.outbox.note_traffic(other.0, bytes);
-        self.outbox.is_far(other.0)
-    }
-
     pub(crate) fn poll_before_sleep(&mut self, sink: &mut impl Sink) -> bool {
         self.inbox.review(sink)
     }

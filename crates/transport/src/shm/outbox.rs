@@ -292,15 +292,11 @@ impl Outbox {
 
     /// Now and then this measures the distance.
     #[inline(always)]
-    pub fn note_traffic(&mut self, to: usize, bytes: usize) {
+    fn note_traffic(&mut self, to: usize, bytes: usize) {
         let Outlet { lane, producer, distance, .. } = &mut self.outlets[to];
         if !self.crowded {
             distance.sample(bytes, || producer.look_again(&lane.ring));
         }
-    }
-
-    pub fn is_far(&self, to: usize) -> bool {
-        self.outlets[to].distance.is_far()
     }
 
     fn reclaim(&mut self, to: usize) {

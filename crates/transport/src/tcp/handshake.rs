@@ -15,7 +15,7 @@ pub type Key = [u8; 32];
 pub type Nonce = [u8; NONCE];
 
 /// The last byte is the protocol's version.
-const MAGIC: &[u8; 8] = b"rampion\x01";
+const MAGIC: &[u8; 8] = b"rampion\x02";
 const NONCE: usize = 16;
 const SEAL: usize = blake3::OUT_LEN;
 const TO: usize = MAGIC.len() + Name::BYTES;

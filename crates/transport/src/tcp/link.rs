@@ -1,9 +1,9 @@
 //! The stream of frames to and from one peer.
 
 use super::socket::{Socket, Token};
-use super::wire::{self, Decoder, HEAD, Mark};
+use super::wire::{self, Decoder, HEAD, Mark, PADDING};
 use crate::contract::{Appetite, Cursor, Header, Peer, Sent, Sink};
-use rampion_datatype::Buffer;
+use rampion_datatype::{Buffer, is_just_past};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
 use std::io::IoSlice;
@@ -109,16 +109,20 @@ impl Link {
     /// The cursor is zero until the header has been taken, and then one more than the bytes that have.
     pub fn send(&mut self, header: &Header, payload: &Buffer, cursor: &mut Cursor) -> Result<Sent, Errno> {
         let len = payload.len();
+        let direct = payload.contiguous().filter(|_| len > COPIED);
         if cursor.0 == 0 {
             if self.unwritten.len() >= BACKLOG {
                 return Ok(Sent::Retry);
+            }
+            // On an idle connection the kernel copies a write to the start of a page.
+            while direct.is_some_and(|start| is_just_past(self.unwritten.len() + HEAD, start.addr())) {
+                self.unwritten.extend_from_slice(&PADDING);
             }
             self.unwritten.extend_from_slice(&wire::encode(header, len));
             (cursor.0, self.mid_frame) = (1, true);
         }
         while cursor.0 <= len {
             let (taken, left) = (cursor.0 - 1, len + 1 - cursor.0);
-            let direct = payload.contiguous().filter(|_| len > COPIED);
             cursor.0 += match direct {
                 Some(start) if self.is_writable() => {
                     // SAFETY: the rest of a contiguous payload, which is readable throughout a send.

@@ -3,7 +3,7 @@
 //! ```text
 //! | context: 8 | label: 8 | token: 4 | kind: 1 | mark: 1 | length: 6 | payload: length |
 //! ```
-//! Numbers are little-endian.
+//! Numbers are little-endian. A head with a mark is no frame, and is otherwise zero.
 
 use crate::contract::{Appetite, Header, Peer, SHORT, Sink};
 
@@ -22,10 +22,17 @@ pub enum Mark {
 
 impl Mark {
     pub fn encode(self) -> [u8; HEAD] {
-        let mut head = [0; HEAD];
-        head[21] = self as u8;
-        head
+        marked(self as u8)
     }
+}
+
+/// Means nothing.
+pub const PADDING: [u8; HEAD] = marked(4);
+
+const fn marked(mark: u8) -> [u8; HEAD] {
+    let mut head = [0; HEAD];
+    head[21] = mark;
+    head
 }
 
 #[inline]
@@ -114,7 +121,9 @@ impl Decoder {
         let (head, rest) = bytes.split_first_chunk().ok_or(Malformed)?;
         if head[21] != 0 {
             let mark = [Mark::Leaving, Mark::Farewell, Mark::Back].into_iter().find(|mark| mark.encode() == *head);
-            self.marks.push(mark.ok_or(Malformed)?);
+            if *head != PADDING {
+                self.marks.push(mark.ok_or(Malformed)?);
+            }
             return Ok((HEAD, Appetite::More));
         }
         let header = Header {
@@ -165,6 +174,7 @@ mod tests {
                 stream.extend(mark.encode());
                 marks.push(mark);
             }
+            stream.extend(PADDING.repeat(random.usize(..3)));
         }
         (stream, record, marks)
     }
