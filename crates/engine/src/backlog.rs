@@ -63,10 +63,12 @@ impl Exchange {
     }
 
     /// Sends what there is room for, and returns whether there was any.
+    #[inline(always)]
     pub fn flush(&mut self, transports: &mut Transports) -> bool {
         (0..self.behind.len()).rev().fold(false, |moved, index| moved | self.flush_to(transports, self.behind[index]))
     }
 
+    #[inline(never)]
     pub fn flush_to(&mut self, transports: &mut Transports, to: Peer) -> bool {
         let mut moved = false;
         while let Some(&next) = self.links.to(to).backlog.front() {

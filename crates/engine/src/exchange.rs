@@ -52,12 +52,10 @@ impl Exchange {
 
     #[inline(never)]
     fn work(&mut self, transports: &mut Transports) -> bool {
-        let mut moved = !self.behind.is_empty() && self.flush(transports);
+        let mut moved = self.flush(transports);
         while let Some(copy) = self.copies.pop_front() {
             self.copy(transports, copy);
-            if !self.behind.is_empty() {
-                self.flush(transports);
-            }
+            self.flush(transports);
             moved = true;
         }
         transports.flush();

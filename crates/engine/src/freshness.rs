@@ -33,7 +33,8 @@ pub struct Freshness {
 }
 
 impl Freshness {
-    /// Notes a loan, before it is read. `probe` gives the extra time of a load from it. May return how many messages had better be streamed.
+    /// Notes a loan, before it is read. `probe` gives the extra time that a load from it takes. May return how many
+    /// messages had better be streamed.
     pub fn note(&mut self, place: Place, len: usize, probe: impl FnOnce() -> Option<Duration>) -> Option<u32> {
         // Between cores that share a cache, only short streams gain.
         let limit = match len {

@@ -7,7 +7,7 @@ use rampion_datatype::copy_claims_lines;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-/// A sample costs about as much as copying a fiftieth of this.
+/// A sample costs two cache misses and three readings of the clock.
 const BYTES_PER_SAMPLE: usize = 256 << 10;
 
 /// Much can delay a load and nothing can hasten one, so a quick sample outweighs several slow ones.
@@ -30,7 +30,10 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     (result, (after - before).saturating_sub(before - early))
 }
 
-/// How long it takes to load a line out of `len` readable bytes, which tells whose cache they are in.
+/// How long it takes to load a line out of some bytes, which tells whose cache they are in.
+///
+/// # Safety
+/// They are readable.
 pub unsafe fn time_per_line(start: *const u8, len: usize) -> Duration {
     const LINES: u32 = 8;
     let stride = len / (LINES as usize + 1);

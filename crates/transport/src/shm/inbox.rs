@@ -24,8 +24,8 @@ const BYTES_PER_RELEASE: usize = 4096;
 const BYTES_PER_DRAIN: usize = 256 << 10;
 /// After a longer piece, the next slots are probably still being written.
 const LONGEST_READ_AHEAD: usize = 512;
-/// Reading ahead of a sender takes away the lines that it is about to write. One that keeps ahead of so many slots, each
-/// a cache miss, is well ahead.
+/// Reading ahead of a sender takes away the lines that it is about to write. But while the receiver misses the cache
+/// so many times, a sender with more to say gets well ahead.
 const SLOTS_BEFORE_READING_AHEAD: u64 = 3;
 const POLLS_PER_REVIEW: u32 = 1024;
 /// The longest frame whose lines are polled along with its slot.

@@ -234,3 +234,17 @@ impl Link {
         Ok(true)
     }
 }
+
+#[test]
+fn a_long_payload_is_padded_only_where_it_would_lie_just_past_its_source() {
+    let mut memory = vec![7u8; 3 * 4096];
+    let page = memory.as_ptr().align_offset(4096);
+    let start_of_payload = |offset: usize| {
+        // SAFETY: the memory outlives the send.
+        let payload = unsafe { Buffer::lend(&mut memory[page + offset..][..4096]) };
+        let mut link = Link::new(Peer(1));
+        assert_eq!(link.send(&Header::default(), &payload, &mut Cursor::default()), Ok(Sent::Done));
+        link.unwritten.len() - payload.len()
+    };
+    assert_eq!([0, 16, 27, 28, 512, 4080].map(start_of_payload), [84, 84, 112, 28, 28, 56]);
+}
