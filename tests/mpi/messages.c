@@ -311,7 +311,7 @@ CASE(partitions_differ_between_the_sides, 1, 2) {
 }
 #endif
 
-/* Ranks that are both waiting write into each other's buffers. One that is late is read from instead. */
+/* Ranks that exchange mapped memory read each other's buffers, even if one is late. */
 CASE(mapped_exchange, 2, 3) {
     enum { MOST = 300000 };
     int *out, *in, next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;

@@ -75,7 +75,7 @@ impl Exchange {
         if has_two_cores && offer.place.is_mapped() {
             let probe = || neighbours.extra_time_per_line(sender, offer.place, &buffer, len);
             if let Some(spell) = self.links.to(from).freshness.note(offer.place, len, probe) {
-                self.answer(from, Kind::Spell, spell);
+                self.post(transports, from, Kind::Spell.about(spell), Payload::NONE);
             }
         } else if has_two_cores && turns_attentive(&neighbours, sender) {
             // Two copies on two cores beat the kernel, which must pin each page.

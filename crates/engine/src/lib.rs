@@ -32,7 +32,6 @@ mod stall;
 mod task;
 mod wait;
 
-pub use direct::SHORTEST_LENT;
 pub use envelope::{ANY, Envelope, Mode, Outcome, Status};
 pub use export::Import;
 pub use faults::Errand;

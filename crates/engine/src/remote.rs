@@ -48,9 +48,16 @@ impl Exchange {
     pub fn take_offered(&mut self, token: u32) -> Option<Offered> {
         let offered = self.offered.remove(&token)?;
         if offered.exposed {
-            self.copies.push_back(Copy::Conceal { to: offered.to, token });
+            self.copies.push_front(Copy::Conceal { to: offered.to, token });
         }
         Some(offered)
+    }
+
+    /// Ends the exposures of sends that are complete, which must precede the program's freeing their memory.
+    pub fn conceal(&mut self, transports: &mut Transports) {
+        while let Some(copy) = self.copies.pop_front_if(|copy| matches!(copy, Copy::Conceal { .. })) {
+            self.copy(transports, copy);
+        }
     }
 
     fn exposure_of(&self, id: Id) -> Option<Offered> {

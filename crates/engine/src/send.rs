@@ -117,12 +117,12 @@ impl Exchange {
             self.links.to(to).credit |= METERED;
             return id;
         }
-        // A rank that only sends has not seen the credit that came back. One that lends sees it as it waits, and would
-        // keep its peer idle if it stopped here to copy that peer's loans.
-        let lacks_credit = data.len() <= EAGER_LIMIT && self.links.to(to).credit < charge(data.len());
-        if lacks_credit && self.lend(transports, to, &data).is_none() {
+        if data.len() <= EAGER_LIMIT && self.links.to(to).credit < charge(data.len()) {
+            // A rank that only sends has not seen the credit that came back. It leaves its copies for its next wait,
+            // since the peer may be idle for want of this very message.
             transports.poll(self);
-            self.catch_up(transports);
+            self.conceal(transports);
+            self.flush(transports);
         }
         let id = self.operations.add(Stage::Queued(to), data);
         if !self.links.to(to).backlog.is_empty() {

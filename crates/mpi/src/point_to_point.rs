@@ -4,7 +4,7 @@ use crate::pack::Snapshot;
 use crate::{Comm, Message, Request};
 use rampion_base::{Error, Result, error};
 use rampion_datatype::Buffer;
-use rampion_engine::{ANY, Envelope, Errand, Mode, Outcome, Peer, SHORTEST_LENT, Status, Ticket, Transfer};
+use rampion_engine::{ANY, Envelope, Errand, Mode, Outcome, Peer, Status, Ticket, Transfer};
 use std::fmt;
 use std::rc::Rc;
 
@@ -204,12 +204,8 @@ impl Comm {
     #[inline(always)]
     pub fn sendrecv(&self, data: &Buffer, to: (Rank, Tag), buffer: Buffer, from: (Rank, Tag)) -> Result<Outcome> {
         let (route, pattern) = (self.route(to.0, to.1)?, self.pattern(from.0, from.1)?);
-        let send = || route.and_then(|(to, envelope)| self.engine().send(to, envelope, data, Mode::Standard));
-        // Short data leaves at once. The way for longer data depends on whether a receive is posted, but some programs
-        // pass one buffer twice.
-        let early = (data.len() < SHORTEST_LENT || data.contiguous() == buffer.contiguous()).then(send);
+        let sending = route.and_then(|(to, envelope)| self.engine().send(to, envelope, data, Mode::Standard));
         let receiving = pattern.map(|pattern| self.engine().receive(pattern, buffer));
-        let sending = early.unwrap_or_else(send);
         let received = receiving.map(|ticket| self.engine().wait(ticket));
         let mut outcome = received.unwrap_or(Outcome { status: FROM_NOBODY, error: None });
         if let Some(ticket) = sending {

@@ -29,7 +29,8 @@ pub struct Cursor(pub(crate) usize);
 pub enum Sent {
     /// The payload's memory may be reused.
     Done,
-    /// Poll, then offer the same frame and cursor again, before any other frame to that peer.
+    /// Poll, then offer the same frame and cursor again, before any other frame to that peer. The payload may move
+    /// meanwhile.
     Retry,
 }
 

@@ -37,6 +37,20 @@ fn an_eager_send_completes_while_its_receiver_is_away() {
 }
 
 #[test]
+fn an_eager_send_finds_the_credit_that_its_receiver_returned_before_going_away() {
+    let job = Job::new(&[0, 0], 0);
+    let (private, mapped) = (filled(&job, 4096, false), filled(&job, EAGER_LIMIT, true));
+    let received = Memory::new(&job.ranks[1], 4096, false, 1);
+    // These leave less than the last message needs, and none of them makes the sender poll.
+    for _ in 0..490 {
+        assert!(send(&job, &private, Mode::Standard).is_none());
+        job.ranks[1].wait(job.ranks[1].receive(ENVELOPE, received.buffer.clone()));
+    }
+    send(&job, &mapped, Mode::Standard).map(|ticket| job.ranks[0].wait(ticket));
+    assert!(receive(&job, EAGER_LIMIT) == mapped.bytes());
+}
+
+#[test]
 fn a_long_message_arrives_while_its_sender_is_away() {
     let job = Job::new(&[0, 0], 0);
     let (sent, received) = (filled(&job, 1 << 20, true), Memory::new(&job.ranks[1], 1 << 20, false, 1));

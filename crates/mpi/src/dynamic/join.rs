@@ -12,7 +12,7 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
-const MAGIC: &[u8; 8] = b"rampion\x01";
+const MAGIC: &[u8; 8] = b"rampion\x02";
 /// A length, and a card of up to that many bytes.
 const CARD_MESSAGE: usize = 256;
 

@@ -5,6 +5,7 @@
 
 use rampion_datatype::copy_claims_lines;
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
 /// A sample costs two cache misses and three readings of the clock.
@@ -37,13 +38,20 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 pub unsafe fn time_per_line(start: *const u8, len: usize) -> Duration {
     const LINES: u32 = 8;
     let stride = len / (LINES as usize + 1);
-    if stride == 0 {
+    if stride < size_of::<usize>() {
         return Duration::ZERO;
     }
     // Each address depends on the load before, so that they cannot overlap.
     let zero = std::hint::black_box(0);
-    // SAFETY: each byte is within the range, and its value goes nowhere.
-    let next = |at: usize, _| at + stride + usize::from(unsafe { start.add(at).read_volatile() } & zero);
+    let next = |at: usize, _| {
+        let word: usize;
+        // SAFETY: the word is within the range. It may be uninitialised, and the empty assembly gives it some value.
+        unsafe {
+            let loaded = start.add(at).cast::<MaybeUninit<usize>>().read_unaligned();
+            std::arch::asm!("/* {} */", inout(reg) loaded => word, options(nomem, nostack, preserves_flags));
+        }
+        at + stride + (word & zero)
+    };
     timed(|| std::hint::black_box((0..LINES).fold(stride, next))).1 / LINES
 }
 
