@@ -23,6 +23,9 @@ const CHUNK_BYTES: usize = 32 << 10;
 const PREFETCHED_BYTES: usize = 512;
 /// Beyond the reach of the receiver's own prefetcher, which would take them back.
 const PREFETCH_AHEAD: usize = 4096;
+/// It takes them all the same once the receiver catches up with a stream, so the nearest are asked for again.
+const REGAINED_PIECES: usize = 4;
+const REGAINED_BYTES: usize = 1024;
 /// A shuttle fills so quickly that a shorter piece would not start its receiver sooner. Claimed lines fill twice as fast.
 const SHUTTLED_PIECE: usize = 8 << 10;
 const CHUNKS_PER_LANE: usize = 8;
@@ -222,8 +225,13 @@ impl Outbox {
         // SAFETY: this range of our own pool is for this piece alone, and the payload holds the piece.
         unsafe { if far { payload.pack_for_afar(sent, place, len) } else { payload.pack(sent, place, len) } };
         if len <= PREFETCHED_BYTES && !self.crowded {
-            outlet.likely = Lines::of(place.wrapping_add(len.next_multiple_of(64)), len);
+            let step = len.next_multiple_of(64);
+            outlet.likely = Lines::of(place.wrapping_add(step), len);
             Lines::of(place.wrapping_add(PREFETCH_AHEAD), len).prefetch_for_write();
+            if is_streaming {
+                Lines::of(place.wrapping_add(step), REGAINED_BYTES.min(REGAINED_PIECES * step)).prefetch_for_write();
+                outlet.producer.regain_lead(&outlet.lane.ring);
+            }
         }
         Some(Pooled { frame_length, offset, len, hands_over: false })
     }
