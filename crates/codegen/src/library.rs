@@ -9,7 +9,13 @@ pub fn library(abi: Abi) {
     // Functions are bound inside the library, so a profiler never sees MPI_X call PMPI_X. Data must stay
     // preemptible, because executables copy it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{},-z,nodelete,-Bsymbolic-functions", abi.soname());
-    println!("cargo::rerun-if-changed=build.rs");
+    // Rust's default linkers take such a script. One that the user has chosen, such as mold, may not.
+    let flags = std::env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    if std::env::var_os("RUSTC_LINKER").is_none() && !flags.contains("-fuse-ld") && !flags.contains("--ld-path") {
+        let folder = std::env::var("CARGO_MANIFEST_DIR").expect("Cargo runs this");
+        println!("cargo::rustc-cdylib-link-arg=-T{folder}/../layout.ld");
+    }
+    println!("cargo::rerun-if-changed=build.rs\ncargo::rerun-if-changed=../layout.ld");
     let mut text =
         String::from("use rampion_capi::{Abi, Flavor, Storage, Word, fortran, shims};\nuse std::ffi::c_void;\n");
     values(&mut text, abi);
