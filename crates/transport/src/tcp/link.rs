@@ -204,7 +204,7 @@ impl Link {
     /// Delivers some of what has arrived, through `scratch`, and returns whether there was any.
     pub fn receive(&mut self, scratch: &mut [MaybeUninit<u8>], sink: &mut impl Sink) -> Result<bool, String> {
         let Connection::Open(socket) = &self.connection else { return Ok(false) };
-        // The start of a line is never just past the start of the kernel's page.
+        // The kernel often copies from the start of a page, and no line starts just past that.
         let (decoder, skipped) = (&mut self.decoder, scratch.as_ptr().align_offset(64));
         let scratch = &mut scratch[skipped..];
         for reads in 0..READS_PER_POLL {
